@@ -14,6 +14,8 @@ GATEWAY_PARENT_REF = {
 }
 # Only a namespace with these labels may attach routes.
 ROUTE_NAMESPACE_LABELS = {"modelplane.ai/gateway-access": "true"}
+# What a proxy may hold of one request to retry it. It is above the largest that a gateway can accept.
+REQUEST_BUFFER_BYTES = 65 * 2**20
 API_KEY_HEADERS = ("Authorization", "x-api-key")
 # The Secrets beside the Gateway: the cluster's own API keys by client, the certificate that the Gateway
 # serves, and a copy of the operator's authority.

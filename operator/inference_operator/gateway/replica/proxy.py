@@ -18,6 +18,7 @@ from inference_operator.gateway.fleet.envoy.protos import (
     typed,
     user_timeout,
 )
+from inference_operator.gateway.names import REQUEST_BUFFER_BYTES
 from inference_operator.gateway.replica import scripts
 
 _DESTINATION_HEADER = "x-gateway-destination-endpoint"
@@ -33,10 +34,8 @@ _INTERNAL_HEADERS = (
 )
 # The APIs that have a prompt. The picker refuses a path that it does not know.
 _PICKED_PATHS = r"/v1/(chat/completions|completions|responses|messages)|/inference/v1/generate"
-# A request is kept whole for its second attempt. This is above the largest that a fleet gateway admits.
-_BUFFER_BYTES = 65 * 2**20
-# The picker gets that body in one message, and by default gRPC takes none above 4 MiB.
-PICKER_MESSAGE_BYTES = _BUFFER_BYTES + 2**20
+# The picker gets a body in one message, and by default gRPC takes none above 4 MiB.
+PICKER_MESSAGE_BYTES = REQUEST_BUFFER_BYTES + 2**20
 _LIMITS = dict.fromkeys(("max_connections", "max_pending_requests", "max_requests", "max_retries"), 16384)
 
 _OWN_POD, _PICKED_OR_OWN, _PICKED_POD, _PICKERS = "own-pod", "picked-or-own", "picked-pod", "pickers"
@@ -206,7 +205,7 @@ def _picked_pod() -> Message:
 def _listener(name: str, manager: Message, **fields: object) -> Message:
     return {
         "name": name,
-        "per_connection_buffer_limit_bytes": _BUFFER_BYTES,
+        "per_connection_buffer_limit_bytes": REQUEST_BUFFER_BYTES,
         "filter_chains": [{"filters": [manager]}],
         **fields,
     }

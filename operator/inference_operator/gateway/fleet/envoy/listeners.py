@@ -3,7 +3,7 @@
 A changed listener drains its connections, so keys, limits, certificates and routes are all kept outside it.
 """
 
-from inference_operator.gateway.fleet.config import MIB, Config
+from inference_operator.gateway.fleet.config import Config
 from inference_operator.gateway.fleet.envoy import limits
 from inference_operator.gateway.fleet.envoy.protos import (
     CALLER_HEADER,
@@ -20,6 +20,7 @@ from inference_operator.gateway.fleet.envoy.protos import (
     typed,
 )
 from inference_operator.gateway.fleet.envoy.scripts import hop_script
+from inference_operator.gateway.names import REQUEST_BUFFER_BYTES
 
 # The names of filters. The first is also the name of its file.
 KEYS, LUA = "keys", "lua"
@@ -28,8 +29,6 @@ _API_KEY_AUTH = "filters.http.api_key_auth.v3.ApiKeyAuth"
 _LUA = "filters.http.lua.v3.Lua"
 # Room for what front.lua adds to a body of the largest size.
 _EDIT_BYTES = 4096
-# Above the largest request that a gateway can be set to accept.
-_HOP_BUFFER_BYTES = 65 * MIB
 # An entrance resets a stream with over 100 headers or 60 KiB of them, which would count against the replica.
 # These leave room for what is added on the way there.
 _MAX_HEADERS, _MAX_HEADERS_KIB = 85, 56
@@ -136,7 +135,7 @@ def _hop() -> Message:
     return {
         "name": HOP,
         "internal_listener": {},
-        "per_connection_buffer_limit_bytes": _HOP_BUFFER_BYTES,
+        "per_connection_buffer_limit_bytes": REQUEST_BUFFER_BYTES,
         "filter_chains": [{"filters": [manager]}],
     }
 
