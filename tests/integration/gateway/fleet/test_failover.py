@@ -52,6 +52,22 @@ async def test_a_429_goes_to_another_endpoint_and_never_back_to_the_only_one(fle
     assert len(scripted.requests) == 1
 
 
+async def test_a_429_from_a_providers_own_envoy_goes_to_another_endpoint_too(fleet, gateway, scripted):
+    scripted.status = 429
+    scripted.headers |= {"x-envoy-ratelimited": "true"}
+    spare = Backend(fleet.east.replica("east-0"), priority=1)
+    await gateway.serve(service("team/limited", scripted.provider(), spare))
+    assert await gateway.answered_by("team/limited") == "east-0"
+
+
+async def test_answers_that_time_out_eject_nothing(fleet, gateway):
+    fallback = Backend(fleet.west.replica("west-0"), priority=1)
+    await gateway.serve(service("team/long", fleet.east.replica("east-2"), fallback, request_seconds=1))
+    too_long = await asyncio.gather(*(gateway.chat("team/long", max_tokens=1000) for _ in range(3)))
+    assert [each.status for each in too_long] == [504] * 3
+    assert await gateway.answered_by("team/long") == "east-2"
+
+
 async def test_a_large_request_is_retried_whole(fleet, gateway, scripted):
     await gateway.serve(
         service("team/large", fleet.east.replica("dead0"), Backend(scripted.provider(), priority=1))

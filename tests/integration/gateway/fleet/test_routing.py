@@ -299,6 +299,20 @@ async def test_weights_give_a_canary_its_share_even_of_identical_requests(fleet,
     assert 15 <= shares["west-0"] <= 65
 
 
+async def test_a_canary_keeps_its_share_while_requests_are_in_flight(fleet, gateway):
+    stable, canary = Backend(fleet.east.replica("east-0"), weight=9), Backend(fleet.west.replica("west-0"))
+    await gateway.serve(service("team/canary", stable, canary, split=True, balancing="LeastRequest"))
+    engines, calls = [fleet.engines[name] for name in ("east-0", "west-0")], []
+    for count in range(1, 61):
+        calls.append(asyncio.create_task(gateway.chat("team/canary", max_tokens=30_000)))
+        await eventually(lambda count=count: sum(engine.running for engine in engines) == count)
+    on_canary = engines[1].running
+    for call in calls:
+        call.cancel()
+    await eventually(lambda: not any(engine.running for engine in engines))
+    assert 4 <= on_canary <= 8
+
+
 async def test_http2_takes_a_body_up_to_the_limit(fleet, gateway, scripted, tmp_path):
     await gateway.serve(service("team/echo", fleet.east.replica("scripted")), max_request_bytes=20 * MIB)
     (tmp_path / "body").write_text(json.dumps({"model": "team/echo", "prompt": "x" * (19 * MIB)}))

@@ -123,11 +123,17 @@ def _ejection() -> Message:
         "outlier_detection": {
             "consecutive_5xx": 2,
             "enforcing_success_rate": 0,
+            # A service's own timeout would count too. Failures to connect come from the hop as 503s.
+            "split_external_local_origin_errors": True,
+            "enforcing_consecutive_local_origin_failure": 0,
+            "enforcing_local_origin_success_rate": 0,
             "max_ejection_percent": 100,
             "interval": "1s",
             "base_ejection_time": "2s",
             "max_ejection_time": "10s",
         },
+        # By default, an ejection that comes just after a return would reach the workers a second late.
+        "common_lb_config": {"update_merge_window": "0s"},
     }
 
 
@@ -139,7 +145,9 @@ def _member(backend: Backend) -> Message:
 
 def _balancing(service: Service) -> Message:
     if service.balancing == "LeastRequest":
-        return {"lb_policy": "LEAST_REQUEST"}
+        # By default, unequal weights are divided by the requests in flight, which inflates a canary's share.
+        bias = {"default_value": 0, "runtime_key": "active_request_bias"}
+        return {"lb_policy": "LEAST_REQUEST", "least_request_lb_config": {"active_request_bias": bias}}
     return _maglev(hash_balance_factor=_LOAD_BOUND_PERCENT)
 
 

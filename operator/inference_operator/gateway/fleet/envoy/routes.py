@@ -83,8 +83,10 @@ def _timeout(service: Service, seconds: float | None) -> str:
 def _failover(pool: Pool) -> Message:
     """Return a policy that retries what an endpoint refused or reset, and never what is merely slow."""
     count = len(pool.backends)
+    # Envoy does not look at the status of an answer that another Envoy has marked as rate limited.
+    rate_limited = ",envoy-ratelimited" if count > 1 else ""
     return {
-        "retry_on": "connect-failure,reset,retriable-status-codes",
+        "retry_on": f"connect-failure,reset,retriable-status-codes{rate_limited}",
         # Asking the only endpoint again would just add to the load that it is refusing.
         "retriable_status_codes": REFUSALS if count > 1 else [502, 503],
         # Two refusals eject an endpoint, so this many get past all the dead ones.
