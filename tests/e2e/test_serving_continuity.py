@@ -119,6 +119,13 @@ async def test_drift_and_edited_secrets_do_not_wait_for_a_replicas_audit(sandbox
     for each in objects:
         await east.kubectl("delete", each, *where)
         await eventually(partial(east.kubectl, "get", each, "--ignore-not-found", *where), each, timeout=60)
+
+    # With scans this far apart, the second deletion comes before a scan has seen the repair.
+    await sandbox.restart_operator(**SETTINGS, audit_seconds=3600, resync_seconds=2)
+    policy = next(each for each in objects if each.startswith("networkpolicy"))
+    for _ in range(3):
+        await east.kubectl("delete", policy, *where)
+        await eventually(partial(east.kubectl, "get", policy, "--ignore-not-found", *where), timeout=60)
     await sandbox.restart_operator(**SETTINGS)
 
 

@@ -108,7 +108,10 @@ class Applier:
         marked = self.marked(wanted)
         if self.read_only or (live and contains(live, _without_quantities(marked))):
             return live
-        return await self.client.apply(marked)
+        written = await self.client.apply(marked)
+        if live is None:
+            self.client.created[wanted["metadata"].get("namespace", "")] += 1
+        return written
 
     def check_owner(self, kind: str, live: Object) -> None:
         if not self.owns(live):

@@ -10,6 +10,7 @@ import json
 import random
 import re
 import tempfile
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -79,6 +80,8 @@ class KubeClient:
         `shared` is a library client with the endpoint's TLS settings, which its owner closes.
         """
         self.endpoint = endpoint
+        # How many objects an Applier has created with it, by namespace.
+        self.created: Counter[str] = Counter()
         self._timeout = timeout
         self._free_connections = asyncio.Semaphore(CONNECTIONS)
         self._writes = metrics.KUBE_WRITES.labels(target)

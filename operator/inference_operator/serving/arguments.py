@@ -67,7 +67,8 @@ def repository_folders(engine: Container, repository: Repository) -> list[str]:
 
 def offered_model_name(replica: ModelReplica) -> str:
     """Return the value of MODELPLANE_SERVED_MODEL_NAME."""
-    return replica.spec.serving.model_name or f"{replica.metadata.namespace}/{names.deployment_of(replica)}"
+    metadata = replica.metadata
+    return replica.spec.serving.model_name or f"{metadata.namespace}/{names.deployment_of(metadata)}"
 
 
 def served_model_name(replica: ModelReplica) -> str | None:

@@ -6,8 +6,8 @@ import json
 import re
 
 from inference_operator.api import labels
+from inference_operator.api.base import ObjectMeta
 from inference_operator.api.model_cache import S3, ModelCache
-from inference_operator.api.model_replica import ModelReplica
 from inference_operator.kube.kinds import Kind
 
 # On ModelReplicas.
@@ -66,9 +66,9 @@ def replica_label(name: str) -> str:
     return name if len(name) <= 63 else unique_name(name)
 
 
-def deployment_of(replica: ModelReplica) -> str:
+def deployment_of(replica: ObjectMeta) -> str:
     """Return the name of the replica's ModelDeployment. A replica that was made by hand is its own."""
-    return replica.metadata.labels.get(labels.DEPLOYMENT) or replica_label(replica.metadata.name)
+    return replica.labels.get(labels.DEPLOYMENT) or replica_label(replica.name)
 
 
 def cache_volume(cache: ModelCache) -> str:

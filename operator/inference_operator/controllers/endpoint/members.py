@@ -52,7 +52,10 @@ class RoutedReplica:
         """Return the replica's parts."""
         metadata, ready = replica.metadata, replica.status.condition("Ready")
         unknown = ready is not None and ready.status == "Unknown" and replica.status.url is not None
-        own = {labels.DEPLOYMENT: serving.deployment_of(replica), labels.CLUSTER: replica.spec.cluster_name}
+        own = {
+            labels.DEPLOYMENT: serving.deployment_of(replica.metadata),
+            labels.CLUSTER: replica.spec.cluster_name,
+        }
         return cls(
             metadata.namespace or "",
             metadata.name,

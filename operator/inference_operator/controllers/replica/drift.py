@@ -7,7 +7,7 @@ thousand replicas, and watching them would hold a dozen connections to every clu
 import asyncio
 import logging
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -53,21 +53,18 @@ class _Versions:
     cluster_wide: object
     # By namespace and deployment. What a whole namespace shares is under the deployment "".
     owned: defaultdict[tuple[str, str], list[str]]
+    # How many objects we have created, by namespace. Without it, an object that is deleted again just after
+    # its repair would look the same in two scans.
+    created: Counter[str]
 
     def of(self, replica: Replica) -> object:
         namespace = names.workload_namespace(replica.placed.key[0])
-        deployment = replica.metadata.labels.get(labels.DEPLOYMENT) or names.replica_label(
-            replica.metadata.name
-        )
-        return self.cluster_wide, self.owned[namespace, ""], self.owned[namespace, deployment]
+        shared, own = self.owned[namespace, ""], self.owned[namespace, names.deployment_of(replica.metadata)]
+        return self.cluster_wide, shared, own, self.created[namespace]
 
 
 class DriftScanner:
-    """Enqueues each replica for which something differs from the last scan of its cluster.
-
-    An object that is deleted again just after its repair looks the same in both scans. The replica's
-    audit puts that one back.
-    """
+    """Enqueues each replica for which something differs from the last scan of its cluster."""
 
     def __init__(self, context: ServingContext, tenancy: Tenancy, enqueue: Enqueue) -> None:
         self._context = context
@@ -159,7 +156,7 @@ async def _versions_in(cluster: ConnectedCluster) -> _Versions:
     api_server = await client.get(names.ENDPOINT_SLICE, "kubernetes", "default")
     nodes = sorted(each for node in await cluster.nodes.list() for each in network.node_ranges(node))
     ranges = nodes, cluster.info.network_cidrs, cluster.info.egress_cidrs
-    return _Versions(digest([_version(platform_keys), _version(api_server), ranges]), owned)
+    return _Versions(digest([_version(platform_keys), _version(api_server), ranges]), owned, client.created)
 
 
 def _version(live: Object | None) -> str:

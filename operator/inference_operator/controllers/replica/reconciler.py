@@ -108,7 +108,7 @@ class ReplicaReconciler:
         return min(_POLL_STEP_SECONDS * max(self._polls, 1), self._context.settings.poll_seconds)
 
     async def _tear_down(self, current: Object, replica: ModelReplica) -> float | None:
-        garbage = Garbage(replica.kind, *self._key, names.deployment_of(replica))
+        garbage = Garbage(replica.kind, *self._key, names.deployment_of(replica.metadata))
         if await is_awaiting_handover(self._context.control, replica, self._context.clock.now()):
             return _POLL_STEP_SECONDS
         if await self._collector.remove_or_record(replica.spec.cluster_name, garbage):
@@ -144,7 +144,7 @@ class ReplicaReconciler:
         if obstacle:
             state.not_ready = state.refusal or crashes.explained(obstacle, state.last_crash)
         elif url := cluster.info.gateway_url:
-            state.url = url.rstrip("/") + routing.path(self._tenant, names.deployment_of(replica))
+            state.url = url.rstrip("/") + routing.path(self._tenant, names.deployment_of(replica.metadata))
         else:
             state.not_ready = Obstacle("WaitingForGateway", "The cluster's gateway has no address.")
         return state
@@ -164,7 +164,7 @@ class ReplicaReconciler:
             await self._ensure_budget(cluster, workloads, observed)
             await return_to_routes(cluster, observed.pods)
             state.not_ready = await self._tenancy.ensure_route(
-                cluster, self._tenant, names.deployment_of(replica)
+                cluster, self._tenant, names.deployment_of(replica.metadata)
             )
             if not observed.drifted:
                 await ensure_copies(self._context.control, cluster.applier, workloads)

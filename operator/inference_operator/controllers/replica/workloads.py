@@ -60,7 +60,7 @@ class Workloads:
     def labels(self) -> dict[str, str]:
         """The labels of all the replica's objects and pods."""
         return {
-            labels.DEPLOYMENT: names.deployment_of(self.replica),
+            labels.DEPLOYMENT: names.deployment_of(self.replica.metadata),
             names.REPLICA: names.replica_label(self.replica.metadata.name),
         }
 
@@ -131,7 +131,7 @@ class Workloads:
         return wanted
 
     def _name(self, engine: ReplicaEngine, *qualifiers: str) -> str:
-        stem = f"{names.deployment_of(self.replica)}-{engine.name}"
+        stem = f"{names.deployment_of(self.replica.metadata)}-{engine.name}"
         return names.unique_name(stem, self.replica.metadata.name, *qualifiers)
 
     def _claims(self, engine: ReplicaEngine, member: ReplicaMember) -> list[_Claim]:
