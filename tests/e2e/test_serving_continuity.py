@@ -175,6 +175,26 @@ async def test_a_gang_finishes_its_answer_when_it_is_scaled_to_zero(sandbox, clu
     assert (await long_answer).error == ""
 
 
+@pytest.mark.upstream
+async def test_a_gang_says_why_its_pods_are_refused_and_goes_although_its_leader_cannot(sandbox, clusters):
+    east, _ = clusters
+    namespace = names.workload_namespace("red")
+    await east.client.apply(routing.namespace("red"))
+    await east.kubectl("create", "quota", "no-pods", "--hard=pods=0", "--namespace", namespace)
+    await sandbox.apply(deployment("large", "red", *gang(1), **EAST))
+    refused = await sandbox.wait_for("md", "large", reason("Ready", "PodsRefused"), "red")
+    assert "no-pods" in condition_of(refused, "Ready")["message"]
+
+    await east.kubectl("delete", "quota", "no-pods", "--namespace", namespace)
+    await sandbox.wait_for("md", "large", "Ready", "red")
+    # The finalizer keeps the pod, as a dead node would.
+    (leader,) = await remote(east, kinds.POD, "red", f"{names.ROLE}=Leader")
+    name = leader["metadata"]["name"]
+    await east.client.patch(kinds.POD, name, {"metadata": {"finalizers": ["example.com/hold"]}}, namespace)
+    await sandbox.delete("md", "large", "red")
+    await east.client.patch(kinds.POD, name, {"metadata": {"finalizers": None}}, namespace)
+
+
 async def test_engines_and_keys_are_adopted_after_the_control_cluster_is_lost(sandbox, clusters):
     east, west = clusters
     chat, edited, dropped = (deployment(name, "red", **EAST) for name in ("chat", "edited", "dropped"))

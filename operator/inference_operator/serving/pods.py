@@ -80,20 +80,17 @@ def nodes_of(pods: Iterable[Object]) -> list[str]:
     return [node for pod in pods if (node := pod["spec"].get("nodeName"))]
 
 
-def engine_obstacle(
-    engine: ReplicaEngine, workload: Object | None, pods: Sequence[Object]
-) -> Obstacle | None:
-    """Return what keeps the engine from serving, given its Deployment or LeaderWorkerSet and live pods."""
-    return most_severe([*map(pod_obstacle, pods), missing_pods(engine, workload, pods)])
+def engine_obstacle(engine: ReplicaEngine, refusal: str | None, pods: Sequence[Object]) -> Obstacle | None:
+    """Return what keeps the engine from serving, given its live pods and why any other was refused."""
+    return most_severe([*map(pod_obstacle, pods), missing_pods(engine, refusal, pods)])
 
 
-def missing_pods(engine: ReplicaEngine, workload: Object | None, pods: Sequence[Object]) -> Obstacle | None:
+def missing_pods(engine: ReplicaEngine, refusal: str | None, pods: Sequence[Object]) -> Obstacle | None:
     """Return why the engine does not have all its pods, if it does not."""
     if len(pods) >= engine.pods:
         return None
-    refusal = condition_of(workload or {}, "ReplicaFailure")
-    if refusal.get("status") == "True":
-        return Obstacle("PodsRefused", refusal.get("message", ""))
+    if refusal is not None:
+        return Obstacle("PodsRefused", refusal)
     return Obstacle("Starting", f"The pods of engine {engine.name} are being created.")
 
 

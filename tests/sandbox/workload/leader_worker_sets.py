@@ -7,9 +7,10 @@ import copy
 import hashlib
 import json
 
+from inference_operator.kube.client import KubeError
 from inference_operator.kube.kinds import POD, Kind, Object
 from tests.sandbox.admin import AdminClient
-from tests.sandbox.nodes import condition
+from tests.sandbox.nodes import condition, timestamp
 from tests.sandbox.selectors import dig, labels_of
 from tests.sandbox.workload import objects
 from tests.sandbox.workload.cache import View, each
@@ -66,7 +67,12 @@ class LeaderWorkerSets:
         )
 
     async def _create(self, pod: Object) -> None:
-        await self._client.create(pod)
+        try:
+            await self._client.create(pod)
+        except KubeError as error:
+            if error.status == 403:
+                await self._client.create(_refusal_event(pod, error))
+            raise
 
     async def _report(self, item: Object, groups: list[list[Object]], live: dict[_Key, Object]) -> None:
         ready = sum(all(objects.holds(live.get(_key(pod)), "Ready") for pod in group) for group in groups)
@@ -88,6 +94,22 @@ class LeaderWorkerSets:
 
 def _key(pod: Object) -> _Key:
     return pod["metadata"]["namespace"], pod["metadata"]["name"]
+
+
+def _refusal_event(pod: Object, error: KubeError) -> Object:
+    """Return the Event that the pod's StatefulSet would post."""
+    namespace, name = _key(pod)
+    owner = name.rpartition("-")[0]
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"generateName": f"{owner}.", "namespace": namespace},
+        "involvedObject": {"kind": "StatefulSet", "name": owner, "namespace": namespace},
+        "type": "Warning",
+        "reason": "FailedCreate",
+        "message": f"create Pod {name} in StatefulSet {owner} failed error: {error}",
+        "lastTimestamp": timestamp(),
+    }
 
 
 def _has_restarted(pod: Object) -> bool:

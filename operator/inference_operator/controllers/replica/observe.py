@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from inference_operator.api import labels
 from inference_operator.api.model_replica import NodeDisruption, ReplicaEngine
 from inference_operator.controllers.context import ConnectedCluster
+from inference_operator.controllers.replica.refusals import find_refusal
 from inference_operator.controllers.replica.workloads import (
     Workloads,
     keep_node_affinity,
@@ -27,6 +28,8 @@ class ObservedEngine:
     wanted: Object
     live: Object | None
     pods: list[Object]
+    # Why a pod that it lacks was refused, if one was.
+    refusal: str | None
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ async def _engine(
         keep_sidecars(pod_specs(wanted)[0], pod_specs(live)[0])
         if adopted:
             keep_node_affinity(wanted, live)
-    return ObservedEngine(spec, wanted, live, own)
+    refusal = await find_refusal(cluster.client, live, own) if live and len(own) < spec.pods else None
+    return ObservedEngine(spec, wanted, live, own, refusal)
 
 
 async def _has_drifted(

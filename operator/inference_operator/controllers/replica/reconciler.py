@@ -224,7 +224,7 @@ class ReplicaReconciler:
         """Return what has yet to pass, of all that can be checked before the pods have nodes."""
         replica = workloads.replica
         if missing := most_severe(
-            pods.missing_pods(each.spec, each.live, each.pods) for each in observed.engines
+            pods.missing_pods(each.spec, each.refusal, each.pods) for each in observed.engines
         ):
             return missing
         if replica.status.holds("PreflightPassed") or REPLACES not in replica.metadata.annotations:
@@ -252,7 +252,9 @@ class ReplicaReconciler:
             no_pods = None if observed.pods else Obstacle("Starting", "The adopted engine has no pod.")
             obstacles = [*map(pods.pod_obstacle, observed.pods), no_pods]
         else:
-            obstacles = [pods.engine_obstacle(each.spec, each.live, each.pods) for each in observed.engines]
+            obstacles = [
+                pods.engine_obstacle(each.spec, each.refusal, each.pods) for each in observed.engines
+            ]
             obstacles += [self._gang_restarts.observe(each.spec, each.pods) for each in observed.engines]
         if obstacle := most_severe(obstacles):
             return self._watches.evictions.get(self._key) or obstacle

@@ -7,7 +7,7 @@ is recorded is ever swept. An engine that merely has no owner, as after a restor
 
 import json
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from http import HTTPStatus
@@ -18,6 +18,7 @@ from inference_operator.controllers.tenant.tenancy import Tenancy
 from inference_operator.gateway import names as gateway
 from inference_operator.gateway.replica import names as routed
 from inference_operator.kube import kinds
+from inference_operator.kube.apply import is_terminating
 from inference_operator.kube.client import KubeError
 from inference_operator.kube.kinds import Object
 from inference_operator.serving import names, pods
@@ -169,6 +170,9 @@ class GarbageCollector:
             return False
         for kind in (kinds.DEPLOYMENT, names.LEADER_WORKER_SET):
             await cluster.applier.remove_all(kind, namespace, selector)
+        # A gang's leader pod owns its workers' StatefulSet, and on a dead node that pod never goes.
+        for name in _stateful_sets_of(own):
+            await cluster.client.delete(kinds.STATEFUL_SET, name, namespace)
         # The devices are free only when the pods are gone.
         if any(_may_run(pod, now) for pod in own):
             return False
@@ -177,6 +181,17 @@ class GarbageCollector:
             await cluster.applier.remove_all(kind, namespace, selector)
         await self._tenancy.release(cluster, garbage.namespace, garbage.deployment)
         return True
+
+
+def _stateful_sets_of(own: Iterable[Object]) -> set[str]:
+    """Return the StatefulSets of those pods that have yet to be deleted."""
+    return {
+        owner["name"]
+        for pod in own
+        if not is_terminating(pod)
+        for owner in pod["metadata"].get("ownerReferences", ())
+        if owner["kind"] == kinds.STATEFUL_SET.name
+    }
 
 
 def _may_run(pod: Object, now: datetime) -> bool:
