@@ -30,6 +30,8 @@ COPY --from=build /opt/operator /opt/operator
 ENV PATH=/opt/operator/bin:/usr/local/bin:/usr/bin:/bin HOME=/tmp USER=operator PYTHONUNBUFFERED=1
 # Each of the SDKs' threads would otherwise grow a heap of its own, though they mostly wait.
 ENV MALLOC_ARENA_MAX=1
+# Each TLS connection has a buffer of 256 KiB. Mapped apart from the heap, only the part in use takes memory.
+ENV MALLOC_MMAP_THRESHOLD_=200000
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["inference-operator"]

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import uvloop
 
 from tests.ordering import interleaved
 from tests.sandbox import certificates as authority
@@ -32,6 +33,11 @@ def pytest_configure(config):
     config.add_cleanup(folder.cleanup)
     issued = config.stash[_CERTIFICATES] = authority.issue(Path(folder.name))
     os.environ["GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"] = str(issued.ca)
+
+
+def pytest_asyncio_loop_factories():
+    # The operator's own event loop.
+    return {"uvloop": uvloop.new_event_loop}
 
 
 @pytest.hookimpl(trylast=True)

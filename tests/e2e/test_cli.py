@@ -28,11 +28,11 @@ async def report(sandbox, *arguments, stdin=""):
     """A command's exit code and its JSON."""
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "inference_operator", *map(str, arguments), "--output=json"),
-        stdin=asyncio.subprocess.PIPE,
+        stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         env=await sandbox.users_environment(),
     )
-    stdout, _ = await process.communicate(stdin.encode())
+    stdout, _ = await process.communicate(stdin.encode() or None)
     return process.returncode, json.loads(stdout)
 
 

@@ -14,7 +14,7 @@ from tests.sandbox.waiting import eventually
 
 PROGRAM = Path(sys.executable).with_name("inference-operator")
 # What the Dockerfile sets, and memory use depends on.
-_IMAGE_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
+_IMAGE_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "200000"}
 
 
 def as_environment(**settings: object) -> dict[str, str]:

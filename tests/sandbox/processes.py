@@ -106,10 +106,14 @@ async def run(*command: str | Path, stdin: str = "", environment: Mapping[str, s
     """Run a command and return its output. Raises CommandError if it fails."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment
+        *command,
+        stdin=pipe if stdin else asyncio.subprocess.DEVNULL,
+        stdout=pipe,
+        stderr=pipe,
+        env=environment,
     )
     try:
-        stdout, stderr = await process.communicate(stdin.encode())
+        stdout, stderr = await process.communicate(stdin.encode() or None)
     finally:
         if process.returncode is None:
             process.kill()

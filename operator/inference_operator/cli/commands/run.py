@@ -1,21 +1,22 @@
 """`inference-operator run`, with a flag and an environment variable for each setting."""
 
-import asyncio
 import gc
+import os
 import typing
 from collections.abc import Callable
 from typing import Any
 
 import click
+import uvloop
 from pydantic import ValidationError
 
 from inference_operator import logs
 from inference_operator.clock import Clock
 from inference_operator.settings import ENV_PREFIX, Settings
 
-# A reconcile's objects outlive the young generations, and so set off full collections that find little.
-# At the default pace those took a fifth of the CPU in a large fleet.
-_GC_THRESHOLDS = (2000, 10, 100)
+# At the default pace, a reconcile's objects reach the oldest generation and set off full collections, which
+# take a fifth of the CPU in a large fleet.
+_GC_THRESHOLDS = (10_000, 10, 10)
 
 
 class CannotRun(click.ClickException):
@@ -79,4 +80,7 @@ def run(kubeconfig: str | None, context: str | None, **options: str | None) -> N
     settings = parse_settings(options)
     logs.configure(settings)
     gc.set_threshold(*_GC_THRESHOLDS)
-    asyncio.run(_run(settings, kubeconfig, context))
+    # By default libuv looks up two names at a time, so two clusters with dead DNS would hold up all others.
+    os.environ.setdefault("UV_THREADPOOL_SIZE", "32")
+    # asyncio's own loop fills a buffer of 256 KiB for each TLS connection, and a fleet has thousands.
+    uvloop.run(_run(settings, kubeconfig, context))

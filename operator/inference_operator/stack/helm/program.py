@@ -66,7 +66,7 @@ class Helm:
         arguments = [
             *("upgrade", "--install", release, str(chart.path), f"--namespace={namespace}"),
             # Without --reset-values, empty values would mean "as before".
-            *("--values=-", "--reset-values"),
+            "--reset-values",
             # Forcing is safe only without the CRDs, which Helm would apply over anybody's.
             *("--skip-crds", "--force-conflicts"),
             # The API server validates what is applied. Helm's own check downloads the whole OpenAPI schema.
@@ -92,7 +92,7 @@ class Helm:
             with contextlib.suppress(ProcessLookupError):
                 process.kill()
 
-    async def _run(self, arguments: Sequence[str], endpoint: Endpoint | None = None, stdin: str = "") -> str:
+    async def _run(self, arguments: Sequence[str], endpoint: Endpoint | None = None, values: str = "") -> str:
         outcome = "Failure"
         async with self._slots:
             try:
@@ -100,7 +100,10 @@ class Helm:
                     # The token is fetched only now, since it could expire while the run waits for a slot.
                     config = await render_kubeconfig(endpoint) if endpoint else ""
                     kubeconfig = _write_private(Path(private, "kubeconfig"), config)
-                    output = await self._execute(arguments, self._environment(kubeconfig), stdin)
+                    if values:
+                        file = _write_private(Path(private, "values.json"), values)
+                        arguments = [*arguments, f"--values={file}"]
+                    output = await self._execute(arguments, self._environment(kubeconfig))
                 outcome = "Success"
                 return output
             finally:
@@ -120,13 +123,13 @@ class Helm:
         }
         return homes | inherited | ours
 
-    async def _execute(self, arguments: Sequence[str], environment: Mapping[str, str], stdin: str) -> str:
+    async def _execute(self, arguments: Sequence[str], environment: Mapping[str, str]) -> str:
         if not fence.is_open():
             raise HelmError(fence.CLOSED)
-        pipe = asyncio.subprocess.PIPE
+        pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
         try:
             process = await asyncio.create_subprocess_exec(
-                self._binary, *arguments, stdin=pipe, stdout=pipe, stderr=pipe, env=environment
+                self._binary, *arguments, stdin=nothing, stdout=pipe, stderr=pipe, env=environment
             )
         except OSError as error:
             raise HelmError(
@@ -139,7 +142,7 @@ class Helm:
             self.interrupt()
         try:
             async with asyncio.timeout(RUN_SECONDS):
-                output, errors = await process.communicate(stdin.encode(errors="replace"))
+                output, errors = await process.communicate()
         except TimeoutError as error:
             raise HelmError(f"helm {arguments[0]} did not end within {RUN_SECONDS} seconds") from error
         finally:
@@ -155,7 +158,7 @@ class Helm:
 
 def _write_private(path: Path, text: str) -> Path:
     path.touch(0o600)
-    path.write_text(text)
+    path.write_text(text, "utf-8", errors="replace")
     return path
 
 
