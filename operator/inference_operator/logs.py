@@ -53,5 +53,5 @@ def configure(settings: Settings) -> None:
 
 
 def _is_unexpected(record: logging.LogRecord) -> bool:
-    """Filter out what Kopf logs whenever a deletion ends a daemon, and at each retry of a teardown."""
-    return not any(words in record.getMessage() for words in ("is cancelled", "failed temporarily"))
+    """Filter out what Kopf logs at each retry of a teardown."""
+    return "failed temporarily" not in record.getMessage()

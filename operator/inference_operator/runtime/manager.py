@@ -1,6 +1,8 @@
 """What the handlers of every kind share."""
 
+import asyncio
 from collections import defaultdict
+from contextvars import Context
 from dataclasses import dataclass, field
 
 from inference_operator.clock import Clock
@@ -25,6 +27,8 @@ class Manager:
     events: Events
     workloads: WorkloadClusters
     workers: defaultdict[Kind, dict[Key, Worker]] = field(default_factory=lambda: defaultdict(dict))
+    # What long-lived tasks are started in. An event handler's own context holds that event's object.
+    task_context: Context = field(default_factory=Context)
 
     def enqueue(self, kind: Kind, name: str, namespace: str | None = None) -> None:
         """Ask for a reconcile of this object now, if it exists."""
@@ -37,3 +41,8 @@ class Manager:
 
     def all_workers(self) -> list[Worker]:
         return [worker for workers in self.workers.values() for worker in workers.values()]
+
+    async def stop_workers(self, **_: object) -> None:
+        """Let the reconciles in flight end, and start no other."""
+        # All are stopped at once, or those that queue for a slot would still get their reconcile.
+        await asyncio.gather(*(worker.stop() for worker in self.all_workers()))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import logging
 import os
 import secrets
@@ -133,6 +134,8 @@ async def _acquire_unless_signalled(lease: Lease) -> bool:
 async def _lead(lease: Lease, fence: Fence, manager: Manager, context: ClusterContext, helm: Helm) -> None:
     registry = kopf.OperatorRegistry()
     register_login(registry, manager.control.endpoint)
+    # Cleanup handlers run in order, and the later ones close what the workers use.
+    kopf.on.cleanup(id="stop-workers", registry=registry)(manager.stop_workers)
     clusters.register(registry, manager, context)
     models = serving.register(registry, manager)
     context.unclaimed_engines = models.sweeper.unclaimed
@@ -145,6 +148,7 @@ async def _lead(lease: Lease, fence: Fence, manager: Manager, context: ClusterCo
     try:
         # Kopf takes over the signals, and returns once the reconciles in flight have ended.
         with fence.around_new_tasks():
+            manager.task_context = contextvars.copy_context()
             await kopf.operator(
                 registry=registry, settings=kopf_settings(), standalone=True, clusterwide=True
             )

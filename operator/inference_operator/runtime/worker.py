@@ -43,6 +43,8 @@ class Worker:
         self._settings = settings
         self._clock = clock
         self._enqueued = asyncio.Event()
+        # Whether the latest reconcile was asked for, and not only due.
+        self.was_enqueued = False
         self._reconciling = asyncio.Lock()
         self._failures = 0
         self._stopped = False
@@ -75,7 +77,7 @@ class Worker:
 
     async def reconcile_once(self) -> float | None:
         """Run one reconcile, and return its requeue delay. A failure returns a backoff, and never None."""
-        # Kopf cancels a daemon when deletion starts, but an SDK call in a thread cannot be cancelled.
+        # `run` is cancelled when a deletion starts, but an SDK call in a thread cannot be cancelled.
         # The shield keeps the lock held until the reconcile has really ended.
         return await asyncio.shield(self._reconcile_in_turn())
 
@@ -100,6 +102,7 @@ class Worker:
 
     async def _reconcile_in_turn(self) -> float | None:
         async with self._reconciling, self._turns.take():
+            self.was_enqueued = self._enqueued.is_set()
             self._enqueued.clear()
             if self._stopped:
                 return self._settings.resync_seconds
@@ -110,6 +113,8 @@ class Worker:
 
     async def _reconcile_or_back_off(self) -> float | None:
         if not await fence.opens_within(self._settings.poll_seconds):
+            if self.was_enqueued:
+                self.enqueue()
             return 0
         try:
             delay = await self._reconcile()

@@ -3,6 +3,7 @@ import asyncio
 from aiohttp.test_utils import TestClient, TestServer
 
 from inference_operator.kube.client import KubeError
+from inference_operator.kube.fence import Fence
 from inference_operator.runtime.health import health_app
 from inference_operator.runtime.worker import OVERDUE_SECONDS, Worker
 from inference_operator.settings import Settings
@@ -41,14 +42,14 @@ async def test_enqueues_during_a_reconcile_make_one_more():
     assert gate.entered.empty()
 
 
-async def test_a_teardown_waits_for_the_reconcile_of_a_cancelled_daemon():
+async def test_a_teardown_waits_for_the_reconcile_of_a_cancelled_run():
     gate = Gate()
     worker = Worker("Kind", "name", gate, Settings(), ManualClock())
-    daemon = asyncio.create_task(worker.run())
+    running = asyncio.create_task(worker.run())
     await gate.entered.get()
-    daemon.cancel()
+    running.cancel()
     teardown = asyncio.create_task(worker.reconcile_once())
-    await asyncio.wait([daemon])
+    await asyncio.wait([running])
     gate.results.put_nowait(3600)
     gate.results.put_nowait(None)
 
@@ -62,6 +63,21 @@ async def test_a_failing_reconcile_backs_off_and_never_reads_as_finished():
 
     worker = Worker("Kind", "name", fail, Settings(resync_seconds=5), ManualClock())
     assert [await worker.reconcile_once() for _ in range(5)] == [1, 2, 4, 5, 5]
+
+
+async def test_an_enqueue_outlasts_a_closed_fence():
+    async def finish():
+        return 3600
+
+    clock = ManualClock()
+    fence = Fence(lambda: None, clock)
+    worker = Worker("Kind", "name", finish, Settings(poll_seconds=0.001), clock)
+    worker.enqueue()
+    with fence.around_new_tasks():
+        assert await worker.reconcile_once() == 0
+        fence.open_until(3600)
+        assert (await worker.reconcile_once(), worker.was_enqueued) == (3600, True)
+        assert (await worker.reconcile_once(), worker.was_enqueued) == (3600, False)
 
 
 async def test_liveness_fails_while_a_reconcile_is_overdue():

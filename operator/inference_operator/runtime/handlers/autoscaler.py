@@ -12,6 +12,7 @@ from inference_operator.controllers.context import ServingContext
 from inference_operator.controllers.gateway.demand import GatewayDemand, Key
 from inference_operator.kube.apply import is_terminating
 from inference_operator.kube.kinds import MODEL_DEPLOYMENT
+from inference_operator.runtime.manager import Manager
 from inference_operator.runtime.worker import Worker
 
 
@@ -23,7 +24,8 @@ class _Running:
 
 
 class _Autoscalers:
-    def __init__(self, context: ServingContext) -> None:
+    def __init__(self, manager: Manager, context: ServingContext) -> None:
+        self._manager = manager
         self._context = context
         self._running: dict[Key, _Running] = {}
         self.demand = GatewayDemand(context.clock, self._enqueue)
@@ -40,7 +42,8 @@ class _Autoscalers:
             worker = Worker(
                 "Autoscaler", "/".join(key), reconciler.reconcile, context.settings, context.clock
             )
-            self._running[key] = _Running(reconciler, worker, tasks.supervise("autoscale", worker.run))
+            task = self._manager.task_context.run(tasks.supervise, "autoscale", worker.run)
+            self._running[key] = _Running(reconciler, worker, task)
 
     async def close(self, **_: Any) -> None:
         for key in list(self._running):
@@ -56,9 +59,9 @@ class _Autoscalers:
             await tasks.cancel(running.task)
 
 
-def register(registry: kopf.OperatorRegistry, context: ServingContext) -> GatewayDemand:
+def register(registry: kopf.OperatorRegistry, manager: Manager, context: ServingContext) -> GatewayDemand:
     """Register the autoscalers, and return what the gateways wake them through."""
-    autoscalers = _Autoscalers(context)
+    autoscalers = _Autoscalers(manager, context)
     resource = (MODEL_DEPLOYMENT.api_version, MODEL_DEPLOYMENT.plural)
     kopf.on.event(*resource, id="autoscale", registry=registry)(autoscalers.on_event)
     kopf.on.cleanup(id="stop-autoscaling", registry=registry)(autoscalers.close)

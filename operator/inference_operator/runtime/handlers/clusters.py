@@ -15,7 +15,7 @@ from inference_operator.controllers.cluster.reconciler import ClusterReconciler
 from inference_operator.controllers.cluster.workload.observe import node_changed
 from inference_operator.kube.conditions import Condition, to_conditions
 from inference_operator.kube.kinds import CLOUD_ACCOUNT, INFERENCE_CLASS, INFERENCE_CLUSTER, Kind, Object
-from inference_operator.runtime.daemons import register_controller
+from inference_operator.runtime.controller import register_controller
 from inference_operator.runtime.manager import Manager
 from inference_operator.runtime.worker import Worker
 
@@ -59,9 +59,6 @@ class _Handlers:
                 cluster["metadata"]["name"], InferenceClusterSpec.model_validate(cluster["spec"])
             )
         self._accounts_task = tasks.supervise("reconcile accounts", self._accounts.run)
-
-    async def stop(self, **_: Any) -> None:
-        await self._accounts.stop()
 
     async def on_cluster(self, type: str | None, body: kopf.Body, **_: Any) -> None:
         name = body["metadata"]["name"]
@@ -121,7 +118,6 @@ def register(registry: kopf.OperatorRegistry, manager: Manager, context: Cluster
     """Register the InferenceCluster, InferenceClass and CloudAccount controllers."""
     handlers = _Handlers(manager, context)
     kopf.on.startup(id="accounts", registry=registry)(handlers.start)
-    kopf.on.cleanup(id="accounts", registry=registry)(handlers.stop)
     manager.workloads.on_node_change(handlers.on_node)
     on_event: dict[Kind, Any] = {
         INFERENCE_CLUSTER: handlers.on_cluster,

@@ -21,7 +21,7 @@ from inference_operator.controllers.gateway.reconciler import GatewayReconciler
 from inference_operator.controllers.service.reconciler import ServicesReconciler
 from inference_operator.kube import kinds
 from inference_operator.kube.kinds import Kind
-from inference_operator.runtime.daemons import register_controller
+from inference_operator.runtime.controller import register_controller
 from inference_operator.runtime.handlers import autoscaler
 from inference_operator.runtime.handlers.serving import ServingControllers
 from inference_operator.runtime.manager import Manager
@@ -56,7 +56,7 @@ class _Batch:
 
 
 class _Workers:
-    """The workers that Kopf does not run, and what enqueues them."""
+    """The workers that belong to no one object, and what enqueues them."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class _Workers:
         self._tasks.add(tasks.supervise("poll credentials", self._poll_credentials))
 
     async def stop(self, **_: Any) -> None:
-        for worker in (*self._statuses.values(), *self._entrances.values()):
+        for worker in list(self._entrances.values()):
             await worker.stop()
         await tasks.cancel(*self._tasks)
         await self.context.inventory.close()
@@ -152,7 +152,8 @@ def register(
     stack_requests: Mapping[str, StackRequest],
 ) -> None:
     """Register the gateway controller, the autoscalers that it wakes, and the other workers."""
-    workers = _Workers(manager, serving, autoscaler.register(registry, serving.context), stack_requests)
+    demand = autoscaler.register(registry, manager, serving.context)
+    workers = _Workers(manager, serving, demand, stack_requests)
     kopf.on.startup(id="start-gateway-workers", registry=registry)(workers.start)
     kopf.on.cleanup(id="stop-gateway-workers", registry=registry)(workers.stop)
     register_controller(

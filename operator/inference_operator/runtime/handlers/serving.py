@@ -25,7 +25,7 @@ from inference_operator.kube.kinds import (
     Kind,
     Object,
 )
-from inference_operator.runtime.daemons import register_controller
+from inference_operator.runtime.controller import register_controller
 from inference_operator.runtime.manager import Key, Manager
 from inference_operator.state.fleet import Fleet, key_of
 
@@ -63,7 +63,7 @@ def register(registry: kopf.OperatorRegistry, manager: Manager) -> ServingContro
 
     kopf.on.cleanup(id="stop-scanning", registry=registry)(stop_scanning)
     _feed(registry, fleet)
-    _run_sweeper(registry, sweeper)
+    _run_sweeper(registry, manager, sweeper)
     manager.workloads.on_connect(sweeper.wake)
     manager.workloads.on_connect(watches.on_connect)
     manager.workloads.on_pod_change(sweeper.on_pod_change)
@@ -111,14 +111,14 @@ def _feed(registry: kopf.OperatorRegistry, fleet: Fleet) -> None:
     )
 
 
-def _run_sweeper(registry: kopf.OperatorRegistry, sweeper: Sweeper) -> None:
+def _run_sweeper(registry: kopf.OperatorRegistry, manager: Manager, sweeper: Sweeper) -> None:
     """Start the sweeper from a handler, which runs only once every replica is known."""
 
     async def on_event(type: str | None, name: str, body: kopf.Body, **_: Any) -> None:
         if type == "DELETED":
             await sweeper.forget_cluster(name)
         else:
-            sweeper.observe_cluster(dict(body))
+            manager.task_context.run(sweeper.observe_cluster, dict(body))
 
     async def stop(**_: Any) -> None:
         await sweeper.close()

@@ -1,16 +1,16 @@
-"""Connects a kind's reconciler to Kopf: a daemon runs each worker, events enqueue, and on.delete tears down.
+"""Connects a kind's reconciler to Kopf: events start and enqueue each worker, and on.delete tears down.
 
-Teardown cannot be left to the daemon, because Kopf starts none for an object that is already being deleted.
+A worker runs in a task of ours, because Kopf keeps a whole copy of every object that has one of its daemons.
 """
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import kopf
 
-from inference_operator import metrics
+from inference_operator import metrics, tasks
 from inference_operator.api.labels import FINALIZER, RECONCILE_ANNOTATION
 from inference_operator.kube.kinds import Kind, Object
 from inference_operator.runtime.manager import Key, Manager
@@ -34,6 +34,14 @@ class Reconciler(Protocol):
         """Release what the reconciler holds, because the object is gone or the operator is stopping."""
 
 
+@runtime_checkable
+class Resyncing(Protocol):
+    """A reconciler with a cheaper check for an object that has had no event and was not enqueued."""
+
+    async def resync(self) -> float | None:
+        """Return the seconds until the object should be requeued, or None if it needs a reconcile now."""
+
+
 # Makes the reconciler for an object, given its key and a function that enqueues it.
 MakeReconciler = Callable[[Key, Callable[[], None]], Reconciler]
 
@@ -42,7 +50,11 @@ MakeReconciler = Callable[[Key, Callable[[], None]], Reconciler]
 class _Entry:
     worker: Worker
     reconciler: Reconciler
+    running: asyncio.Task[None] | None = None
     signature: object = None
+    # The resource version of the latest event, and of the last reconcile if that ran to its end.
+    seen_version: str = ""
+    reconciled_version: str | None = None
 
 
 class _Controller:
@@ -63,6 +75,13 @@ class _Controller:
             await self._drop(uid, _key(body))
             return
         entry = self._entry(body)
+        entry.seen_version = metadata["resourceVersion"]
+        if "deletionTimestamp" in metadata:
+            # The delete handler takes over, since its return is what releases the finalizer.
+            await tasks.cancel(entry.running)
+        elif entry.running is None:
+            name = f"reconcile {self._kind.plural}"
+            entry.running = self._manager.task_context.run(tasks.supervise, name, entry.worker.run)
         # Our own status writes change none of these, and so enqueue nothing.
         signature = (
             metadata.get("generation"),
@@ -74,9 +93,6 @@ class _Controller:
             entry.signature = signature
             entry.worker.enqueue()
 
-    async def run(self, body: kopf.Body, **_: Any) -> None:
-        await self._entry(body).worker.run()
-
     async def tear_down(self, body: kopf.Body, **_: Any) -> None:
         worker = self._entry(body).worker
         if (delay := await worker.reconcile_once()) is not None:
@@ -85,10 +101,7 @@ class _Controller:
             raise kopf.TemporaryError("Teardown goes on.", delay=0)
 
     async def close(self, **_: Any) -> None:
-        entries = list(self._entries.values())
-        # All are stopped at once, or those that queue for a slot would still get their reconcile.
-        await asyncio.gather(*(entry.worker.stop() for entry in entries))
-        for entry in entries:
+        for entry in list(self._entries.values()):
             await entry.reconciler.close()
 
     def _entry(self, body: kopf.Body) -> _Entry:
@@ -108,7 +121,15 @@ class _Controller:
         return self._entries[uid]
 
     async def _reconcile(self, uid: str, key: Key) -> float | None:
-        namespace, name = key
+        (namespace, name), entry = key, self._entries[uid]
+        is_quiet = entry.reconciled_version == entry.seen_version and not entry.worker.was_enqueued
+        if (
+            is_quiet
+            and isinstance(entry.reconciler, Resyncing)
+            and (delay := await entry.reconciler.resync())
+        ):
+            return delay
+        entry.reconciled_version = None
         current = await self._manager.control.get(self._kind, name, namespace)
         if current is None or current["metadata"]["uid"] != uid:
             # A watch that reconnects can miss the deletion. The worker ends here, so it needs no stopping.
@@ -117,7 +138,9 @@ class _Controller:
         if FINALIZER not in current["metadata"].get("finalizers", ()):
             # Nothing is created for an object that could still vanish without a teardown.
             return None if "deletionTimestamp" in current["metadata"] else self._manager.settings.poll_seconds
-        return await self._entries[uid].reconciler.reconcile(current)
+        delay = await entry.reconciler.reconcile(current)
+        entry.reconciled_version = current["metadata"]["resourceVersion"]
+        return delay
 
     async def _drop(self, uid: str, key: Key) -> None:
         if entry := self._entries.get(uid):
@@ -139,7 +162,6 @@ def register_controller(
     controller = _Controller(manager, kind, make)
     resource = (kind.api_version, kind.plural)
     kopf.on.event(*resource, id="enqueue", registry=registry)(controller.on_event)
-    kopf.daemon(*resource, id="loop", cancellation_timeout=1, registry=registry)(controller.run)
     kopf.on.delete(*resource, id="teardown", registry=registry)(controller.tear_down)
     kopf.on.cleanup(id=f"close-{kind.plural}", registry=registry)(controller.close)
 
