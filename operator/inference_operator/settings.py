@@ -66,7 +66,7 @@ class Settings(BaseModel):
     """The pause between reconciles of an object that is changing or short of nodes."""
     resync_seconds: Seconds = 50
     """How often a settled cluster, and what its models have in it, are checked."""
-    audit_seconds: Seconds = 220
+    audit_seconds: Seconds = 275
     """How often every cloud resource is read again to find drift."""
     backoff_seconds: Seconds = 30
     """The wait after a first failure. It doubles with each further one."""

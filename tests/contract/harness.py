@@ -219,6 +219,11 @@ class Harness:
             self._check()
         return delay
 
+    async def resync(self):
+        """Return whether the check that a timer sets off finds that the cluster needs no reconcile."""
+        await self._report_autoscaler()
+        return await self._reconciler.resync() is not None
+
     async def until(self, condition, what="", timeout=TIMEOUT):
         async def probe():
             while await self.reconcile() == 0 and not _holds(condition):

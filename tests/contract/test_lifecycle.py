@@ -6,7 +6,6 @@ import pytest
 
 from inference_operator.api import labels
 from inference_operator.kube import kinds
-from inference_operator.settings import Settings
 from tests.contract.clouds import NEBIUS
 from tests.contract.harness import pool
 
@@ -158,19 +157,3 @@ async def test_a_cluster_that_was_created_with_one_system_node_keeps_its_size(ha
 
     assert harness.pool_is("system", minNodes=1, maxNodes=2, readyNodes=1)
     assert harness.writes() == writes
-
-
-async def test_a_settled_cluster_asks_its_cloud_only_at_an_audit_or_when_its_nodes_change(harness):
-    await harness.start(pool("gpu", nodeCount=1, minNodeCount=0, maxNodeCount=3))
-
-    async def calls_in_one_reconcile():
-        before = len(harness.faults.calls)
-        await harness.reconcile()
-        return len(harness.faults.calls) - before
-
-    assert await calls_in_one_reconcile() == 0
-    harness.clock.advance(Settings().audit_seconds)
-    assert await calls_in_one_reconcile() > 0
-
-    await harness.scaling_group("gpu").resize(2)
-    await harness.until(lambda: harness.pool_is("gpu", desiredNodes=2, readyNodes=2))

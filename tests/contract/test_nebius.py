@@ -1,5 +1,7 @@
 """What only Nebius's provider finds, as the user is told of it."""
 
+import asyncio
+
 import pytest
 
 from inference_operator.api.inference_class import InferenceClass
@@ -17,6 +19,7 @@ from tests.contract.clouds import NEBIUS
 from tests.contract.harness import QUICK, AbsentStack, pool
 from tests.integration.clouds.nebius.harness import Harness as ProviderHarness
 from tests.sandbox.clouds.nebius.disks import PROVISIONER
+from tests.sandbox.light.host import LightCluster
 from tests.sandbox.world import Volume
 
 pytestmark = pytest.mark.parametrize("profile", [NEBIUS], ids=["Nebius"])
@@ -80,3 +83,28 @@ async def test_a_preview_reads_the_quota_that_a_reconcile_does_not(harness, emul
     previewed = await preview(fleet, cluster, classes, await connection.open(cluster))
     await connection.close()
     assert {each.goal.name: each.offer.quota_nodes for each in previewed.pools}["gpu"] == 2
+
+
+async def test_a_cluster_is_polled_until_nebius_too_counts_its_nodes_as_ready(harness, monkeypatch):
+    """Only then can a seeded group get its true minimum back, and no event tells when that is."""
+    await harness.start(pool("gpu", nodeCount=1))
+    counted, add_node = asyncio.Event(), LightCluster.add_node
+
+    async def add_and_hold(cluster, machine):
+        await add_node(cluster, machine)
+        await counted.wait()
+
+    monkeypatch.setattr(LightCluster, "add_node", add_and_hold)
+    await harness.set_pools(
+        pool("gpu", nodeCount=1), pool("seeded", nodeCount=1, minNodeCount=0, maxNodeCount=2)
+    )
+    await harness.until(lambda: harness.pool_is("seeded", usableNodes=1))
+    delays = [await harness.reconcile() for _ in range(3)]
+    counted.set()
+    assert max(delays) == QUICK["poll_seconds"]
+
+    await harness.settle()
+    writes = harness.writes()
+    await harness.restart()
+    await harness.settle()
+    assert harness.writes() == writes

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 from inference_operator.api.inference_class import Provisioning
@@ -33,7 +34,7 @@ class Hardware:
     # The pool's imageRefresh. It only changes the shape: every new group gets the cloud's current image.
     image_refresh: str = ""
 
-    @property
+    @cached_property
     def shape(self) -> str:
         """A digest that differs exactly when new nodes are needed.
 

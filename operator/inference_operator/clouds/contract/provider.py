@@ -130,6 +130,9 @@ class Infrastructure(Protocol):
         which can then follow their reclaim policies when the cluster no longer answers.
         """
 
+    def rest(self) -> None:
+        """Drop what the next reconcile will read again anyway. It is called once the cluster has settled."""
+
     async def teardown(self) -> Sequence[Step]:
         """Return what is left to delete, groups included, with `run` on the steps whose turn it is.
 

@@ -192,6 +192,9 @@ class Cluster:
         """Return the step that deletes the group. Its launch template goes in a later reconcile."""
         return self._resources.node_groups.get(group.name).delete_step()
 
+    def rest(self) -> None:
+        """Keep everything, since each listing that is kept saves calls."""
+
     async def teardown(self) -> Sequence[Step]:
         """Return what is left to delete."""
         return await teardown.remaining(self._scope, self._resources, self._spec.network.id)

@@ -232,6 +232,9 @@ class GoogleCluster:
         """Return the steps that record the volumes' reclaim policies on their disks and instances."""
         return await self._volumes.steps(volumes)
 
+    def rest(self) -> None:
+        """Keep the pools as last read, which stand in for those of a zone that fails."""
+
     async def teardown(self) -> Sequence[Step]:
         """Return what is left to delete: the cluster, and then everything that outlives it."""
         await self._writes.poll()

@@ -163,6 +163,11 @@ class NebiusCloudCluster:
         """Return the steps that record the volumes' reclaim policies on their disks."""
         return await self._disks.record(volumes)
 
+    def rest(self) -> None:
+        """Drop the groups' messages, which would be most of the cluster's memory."""
+        if self._groups:
+            self._groups.drop_messages()
+
     async def teardown(self) -> Sequence[Step]:
         """Return what is left to delete: groups, the cluster, what it leaves, and then the network."""
         await self._refresh_project(audit=True)

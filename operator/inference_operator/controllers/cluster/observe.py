@@ -15,11 +15,11 @@ from inference_operator.clouds.contract.plan import ClusterPlan, GroupMark
 from inference_operator.clouds.contract.provider import Capabilities, Infrastructure
 from inference_operator.clouds.contract.state import ClusterState, Group, Step
 from inference_operator.controllers.cluster import versions
-from inference_operator.controllers.cluster.connection import Connection, Session, WorkloadResult
+from inference_operator.controllers.cluster.connection import Connection, Session
 from inference_operator.controllers.cluster.context import ClusterContext
 from inference_operator.controllers.cluster.host_pool import choose_host_pool, hosts
 from inference_operator.controllers.cluster.pools.classes import check_classes
-from inference_operator.controllers.cluster.pools.desired import PoolGoal, pool_goals
+from inference_operator.controllers.cluster.pools.desired import PoolGoal, pool_goals, system_goal
 from inference_operator.controllers.cluster.workload.observe import WorkloadState
 from inference_operator.stack.contract import StackRequest
 from inference_operator.state.workloads import WorkloadCluster
@@ -48,8 +48,6 @@ class ObservedState:
     node_version: str | None
     # Everything was read afresh.
     audit: bool
-    # The cloud was not asked, so `state` and `groups` are as last seen, and no write may rest on them.
-    recalled: bool = False
 
     @property
     def infrastructure(self) -> Infrastructure | None:
@@ -75,12 +73,6 @@ class ObservedState:
     def may_change_groups(self) -> bool:
         """Whether the cluster takes node groups, and its cloud can be read."""
         return self.state.accepts_groups and not self.stale
-
-    @property
-    def may_be_recalled(self) -> bool:
-        """Whether the next reconcile can do without the cloud, if nothing inside the cluster has changed."""
-        # Mounts that are admitted by address follow pods, and each change to them is a cloud write.
-        return not (self.stale or self.read_only or self.state.problem or self.state.admit_mounts)
 
     @property
     def host_pool(self) -> str | None:
@@ -128,7 +120,6 @@ class Observer:
         self._connection = connection
         self._state: ClusterState | None = None
         self._groups: Sequence[Group] | None = None
-        self._workload: WorkloadState | None = None
         self._host_pool: str | None = None
         self._has_ready_node = False
         self._system_down_since: datetime | None = None
@@ -146,28 +137,16 @@ class Observer:
         *,
         audit: bool,
         fresh_groups: bool = False,
-        settled: bool = False,
     ) -> ObservedState:
-        """Return the cluster's state, and write nothing. Raises CloudError if nothing is known of it.
-
-        `settled` says that the last reconcile left nothing to do. The cloud is then read only for an audit,
-        or once something inside the cluster has changed, as it does when a cloud adds or takes a node.
-        """
+        """Return the cluster's state, and write nothing. Raises CloudError if nothing is known of it."""
+        first_plan, dra = self._plan(cluster), cluster.spec.stack.gpu_allocation == "DRA"
+        state, stale = await self._read_cluster(session, first_plan, audit=audit)
+        inside, stale_groups = await asyncio.gather(
+            self._connection.read_workload(session, state.endpoint, dra=dra),
+            asyncio.sleep(0) if stale else self._read_groups(session, state, audit=audit or fresh_groups),
+        )
+        stale = stale or stale_groups
         goals = pool_goals(cluster.spec, classes, self.groups)
-        first_plan, dra = self._plan(cluster, goals), cluster.spec.stack.gpu_allocation == "DRA"
-        state, stale, inside = self._state, None, None
-        if settled and not audit and state and session.cloud.infrastructure:
-            inside = await self._connection.read_workload(session, state.endpoint, dra=dra)
-        recalled = inside is not None and _is_unchanged(self._workload, inside.state)
-        if state is None or inside is None or not recalled:
-            state, stale = await self._read_cluster(session, first_plan, audit=audit)
-            inside, stale_groups = await asyncio.gather(
-                self._read_workload(session, state, inside, dra=dra),
-                asyncio.sleep(0) if stale else self._read_groups(session, state, audit=audit or fresh_groups),
-            )
-            stale = stale or stale_groups
-            goals = pool_goals(cluster.spec, classes, self.groups)
-        self._workload = inside.state
         goals = check_classes(
             goals, cluster, classes, self.groups, inside.state.nodes if inside.state else ()
         )
@@ -175,7 +154,7 @@ class Observer:
             self._place_stack(cluster, session, inside.state)
 
         # The plan depends on what runs, which is known only now.
-        plan = self._plan(cluster, goals)
+        plan = self._plan(cluster)
         if plan != first_plan and not stale:
             state, stale = await self._read_cluster(session, plan, audit=False)
         if stale and stale.reason is Reason.CREDENTIALS_INVALID:
@@ -196,7 +175,6 @@ class Observer:
             stale=stale,
             node_version=None if state.upgrading else versions.node_version(wanted, state.version),
             audit=audit,
-            recalled=recalled,
         )
 
     async def _read_cluster(
@@ -211,15 +189,6 @@ class Observer:
             return self._state, error.problem
         return self._state, None
 
-    async def _read_workload(
-        self, session: Session, state: ClusterState, earlier: WorkloadResult | None, *, dra: bool
-    ) -> WorkloadResult:
-        """Read the workload cluster, unless this reconcile has read it at the same endpoint already."""
-        connected = self._connection.workload
-        if earlier and connected and connected.client.endpoint == state.endpoint:
-            return earlier
-        return await self._connection.read_workload(session, state.endpoint, dra=dra)
-
     async def _read_groups(self, session: Session, state: ClusterState, *, audit: bool) -> Problem | None:
         cloud = session.cloud.infrastructure
         exists = state.endpoint or state.accepts_groups
@@ -231,14 +200,14 @@ class Observer:
             return error.problem
         return None
 
-    def _plan(self, cluster: InferenceCluster, goals: Sequence[PoolGoal]) -> ClusterPlan:
+    def _plan(self, cluster: InferenceCluster) -> ClusterPlan:
         managed = cluster.spec.cluster.managed
         running = self._state.version if self._state else cluster.status.cluster.version
         system_group = None
-        for goal in goals:
-            if goal.name == SYSTEM_POOL and goal.hardware:
-                mark = GroupMark(goal.name, goal.hardware.shape, serial=0, start=goal.start)
-                system_group = goal.group_plan(self._owner, goal.hardware, mark, goal.sizing(goal.start))
+        goal = system_goal(cluster.spec.system_pool, self.groups)
+        if managed and goal.hardware:
+            mark = GroupMark(goal.name, goal.hardware.shape, serial=0, start=goal.start)
+            system_group = goal.group_plan(self._owner, goal.hardware, mark, goal.sizing(goal.start))
         return ClusterPlan(
             cluster.spec,
             versions.control_plane_version(managed, running, self.groups) if managed else "",
@@ -267,13 +236,6 @@ class Observer:
             now=now,
             delay=timedelta(seconds=self._settings.host_pool_seconds),
         )
-
-
-def _is_unchanged(before: WorkloadState | None, after: WorkloadState | None) -> bool:
-    """Return whether the cluster still answers, with the same version and nodes, and no waiting pod."""
-    if before is None or after is None:
-        return False
-    return (before.version, before.nodes) == (after.version, after.nodes) and not after.waiting
 
 
 def _is_system_blocked(cluster: InferenceCluster, groups: Sequence[Group]) -> bool:

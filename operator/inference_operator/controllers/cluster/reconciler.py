@@ -25,6 +25,7 @@ from inference_operator.controllers.cluster.pools.state import PoolState
 from inference_operator.controllers.cluster.pools.status import PoolReport, report_pool
 from inference_operator.controllers.cluster.prices import PriceReader
 from inference_operator.controllers.cluster.reporting import publish
+from inference_operator.controllers.cluster.resync import Resync
 from inference_operator.controllers.cluster.serving_stack import StackDriver
 from inference_operator.controllers.cluster.status import ReconcileResult, summarize
 from inference_operator.controllers.cluster.steps import Progress, StepRunner
@@ -65,6 +66,7 @@ class ClusterReconciler:
         self._stack = StackDriver(context, owner, context.make_stack(enqueue))
         self._teardown = Teardown(context, owner, self._connection, self._observer, self._runner, self._stack)
         self._timing = Timing(context.settings, context.clock)
+        self._resync = Resync(context, owner, self._connection, self._stack)
         self._drift = DriftDetector()
         self._prices = PriceReader(context.clouds, enqueue)
         # What the user last asked for: the spec, its classes and credentials, and the reconcile annotation.
@@ -72,36 +74,41 @@ class ClusterReconciler:
         self._requested: str | None = None
         self._pods_wait = False
         self._spec: InferenceClusterSpec | None = None
-        # The last reconcile ran to its end and left nothing to do.
-        self._settled = False
 
     async def reconcile(self, current: Object) -> float | None:
         """Reconcile once. Return the seconds until the next time, or None once a deletion has finished."""
         cluster = self._parse(current)
         self._runner.begin_reconcile()
-        settled, self._settled = self._settled, False
+        self._timing.begin_reconcile()
+        self._resync.forget()
         if cluster.metadata.deletion_timestamp:
             return await self._teardown.advance(current, cluster)
 
         classes = await read_classes(self._context.control, cluster)
         try:
-            observed = await self._observe(cluster, classes, settled=settled)
+            observed = await self._observe(cluster, classes)
             applied = await self._apply(observed)
         except CloudError as error:
             return await self._report_unread(current, cluster, classes, error.problem)
         result = self._assess(observed, applied)
         await self._report_drift(current, observed, result, applied)
-        if observed.recalled and self._is_changing(observed, result, applied):
-            # Something has come due, and the next reconcile reads the cloud before it acts.
-            return 0
         awaits_prices = self._prices.has_unread
         await self._report(current, cluster, result, observed)
         # After a write, there may be more to do at once.
         if any(each.done for each in applied.progress):
             return 0
         changing = awaits_prices or self._is_changing(observed, result, applied)
-        self._settled = not changing and observed.may_be_recalled
+        if not changing:
+            self._resync.remember(observed, applied.pools)
+            if observed.infrastructure and self._runner.idle:
+                observed.infrastructure.rest()
         return self._timing.delay(changing=changing)
+
+    async def resync(self) -> float | None:
+        """Check a settled cluster without its cloud. Return the next delay, or None to be reconciled."""
+        if self._timing.audit_due or not await self._resync.finds_no_change():
+            return None
+        return self._timing.delay(changing=False)
 
     async def close(self) -> None:
         """Wait for the writes in flight, and close every connection."""
@@ -119,18 +126,13 @@ class ClusterReconciler:
         return cluster
 
     async def _observe(
-        self, cluster: InferenceCluster, classes: Mapping[str, InferenceClass], *, settled: bool
+        self, cluster: InferenceCluster, classes: Mapping[str, InferenceClass]
     ) -> ObservedState:
         """Read the cloud and the workload cluster."""
         session = await self._connection.open(cluster)
-        edited = self._notice_edits(cluster, classes, session)
+        self._notice_edits(cluster, classes, session)
         observed = await self._observer.observe(
-            cluster,
-            classes,
-            session,
-            audit=self._timing.audit_due,
-            fresh_groups=self._pods_wait,
-            settled=settled and not edited,
+            cluster, classes, session, audit=self._timing.audit_due, fresh_groups=self._pods_wait
         )
         self._prices.refresh(
             session,
@@ -146,17 +148,16 @@ class ClusterReconciler:
 
     def _notice_edits(
         self, cluster: InferenceCluster, classes: Mapping[str, InferenceClass], session: Session
-    ) -> bool:
-        """Return whether a person has changed something, and if so end every backoff: it may be the fix."""
+    ) -> None:
+        """End every backoff if a person has changed something, since that may be the fix."""
         requested = cluster.metadata.annotations.get(RECONCILE_ANNOTATION)
         class_versions = [(each.metadata.uid, each.metadata.generation) for each in classes.values()]
         inputs = (cluster.metadata.generation, class_versions, session.login)
-        if edited := (inputs, requested) != (self._inputs, self._requested):
+        if (inputs, requested) != (self._inputs, self._requested):
             self._runner.forget_backoffs()
         if requested != self._requested:
             self._timing.request_audit()
         self._inputs, self._requested = inputs, requested
-        return edited
 
     async def _apply(self, observed: ObservedState) -> _Applied:
         """Take the next steps of the control plane, the pools and the stack, side by side."""
@@ -285,6 +286,8 @@ class ClusterReconciler:
             or result.stack.changing
             or steps_left
             or self._pods_wait
+            # A cloud can finish with a group after its nodes are Ready, and only then take the next step.
+            or any(group.busy for group in observed.groups)
             or bool(result.upgrade or result.departing_models)
             or any(pool.status.phase is not PoolPhase.READY for pool in result.pools)
         )

@@ -9,7 +9,7 @@ from inference_operator.clouds.contract.provider import Autoscaler
 from inference_operator.controllers.cluster.context import ClusterContext
 from inference_operator.controllers.cluster.observe import ObservedState
 from inference_operator.controllers.cluster.workload.observe import WorkloadState
-from inference_operator.kube.client import KubeError
+from inference_operator.kube.client import KubeClient, KubeError
 from inference_operator.kube.conditions import Condition
 from inference_operator.stack.contract import Stack, StackRequest, StackState
 
@@ -23,6 +23,8 @@ class StackDriver:
         self._stack = stack
         self._state: StackState | None = None
         self._version: str | None = None
+        # What a resync has put back, until a reconcile reports it.
+        self._unreported: tuple[str, ...] = ()
 
     def has_reached(self, version: str) -> bool:
         """Return whether pools may move to this version. They follow the autoscaler, which must know it."""
@@ -52,7 +54,18 @@ class StackDriver:
             # The cluster answered a moment ago. If it has really gone, the next reconcile says so.
             return self._state and replace(self._state, changing=True, repaired=())
         self._version = request.version
-        return self._state
+        unreported, self._unreported = self._unreported, ()
+        return replace(self._state, repaired=(*unreported, *self._state.repaired))
+
+    async def is_unchanged(self, client: KubeClient) -> bool:
+        """Reconcile the stack to the last request, and return whether its state is the same as then."""
+        request = self._context.stack_requests[self._owner.object_name]
+        try:
+            state = await self._stack.reconcile(client, replace(request, audit=False))
+        except (KubeError, CloudError):
+            return False
+        self._unreported += state.repaired
+        return state == self._state and not state.repaired
 
     def check_autoscaler(self, observed: ObservedState, stack: StackState | None) -> StackState | None:
         """Return the stack's state, with a running autoscaler counted as down if its status is stale."""

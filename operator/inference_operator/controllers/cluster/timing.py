@@ -6,6 +6,9 @@ from inference_operator.clock import Clock
 from inference_operator.clouds.contract.errors import Problem, Remedy
 from inference_operator.settings import Settings
 
+# As a share of the interval.
+_SOONEST_SECOND_AUDIT = 0.2
+
 
 class Timing:
     """One cluster's schedule. An audit is a reconcile that reads everything afresh, to find drift."""
@@ -14,12 +17,18 @@ class Timing:
         self._settings = settings
         self._clock = clock
         self._next_audit: float | None = None
+        self._was_audited = False
+        self._began_at = clock.monotonic()
         self._failing_since: float | None = None
 
     @property
     def audit_due(self) -> bool:
         """Whether the next reconcile is an audit."""
         return self._next_audit is None or self._clock.monotonic() >= self._next_audit
+
+    def begin_reconcile(self) -> None:
+        """Note the time. Audits are spaced from their starts, so that a slow one does not delay the next."""
+        self._began_at = self._clock.monotonic()
 
     def request_audit(self) -> None:
         """Make the next reconcile an audit."""
@@ -29,8 +38,10 @@ class Timing:
         """Note that the cloud could be read."""
         self._failing_since = None
         if audit:
-            # The jitter keeps clusters that started together from being audited together.
-            self._next_audit = self._clock.monotonic() + self._settings.audit_seconds * random.uniform(0.9, 1)
+            # Clusters that start together would stay together, so their second audits are spread out.
+            share = 1 if self._was_audited else random.uniform(_SOONEST_SECOND_AUDIT, 1)
+            self._next_audit = self._began_at + self._settings.audit_seconds * share
+            self._was_audited = True
 
     def record_failure(self) -> None:
         """Note that the cloud could not be read."""
@@ -48,7 +59,11 @@ class Timing:
             return min(
                 max(self._settings.poll_seconds, self._seconds_failing()), self._settings.resync_seconds
             )
-        return self._settings.poll_seconds if changing else self._settings.resync_seconds
+        if changing:
+            return self._settings.poll_seconds
+        to_audit = max(0, (self._next_audit or 0) - self._clock.monotonic())
+        # The poll on top keeps the worker's jitter from ending the wait just before the audit is due.
+        return min(self._settings.resync_seconds, to_audit + self._settings.poll_seconds)
 
     def _seconds_failing(self) -> float:
         return 0 if self._failing_since is None else self._clock.monotonic() - self._failing_since

@@ -62,6 +62,8 @@ class NodeGroups:
         self._handles: dict[str, _GroupHandle] = {}
         self._launches: defaultdict[str, Launches] = defaultdict(Launches)
         self._hidden: set[str] = set()
+        # What the groups had attached when their messages were dropped, until they are listed again.
+        self._attached_before: set[str] = set()
         # A group records only a digest of its hardware. What the digest stands for is learnt from its plan.
         self._disk_gib_by_shape: dict[str, int] = {}
 
@@ -73,7 +75,7 @@ class NodeGroups:
     @property
     def attached_ids(self) -> set[str]:
         """The ids of the filesystems and GPU clusters that our groups use."""
-        return {each for group in self.ours for each in attached_ids(group.spec.template)}
+        return self._attached_before.union(*(attached_ids(group.spec.template) for group in self.ours))
 
     async def refresh(self) -> None:
         """List the cluster's groups."""
@@ -85,10 +87,16 @@ class NodeGroups:
             await handle.record(found.get(name))
             if existed and not (handle.resource or handle.namesake or handle.failure):
                 del self._handles[name]
+        self._attached_before = set()
         self._hidden = hidden_parts(map(TemplateFacts.of, listed))
         self.foreign_ids = [each.namesake.metadata.id for each in self._handles.values() if each.namesake]
         for group_id in self._launches.keys() - {group.metadata.id for group in self.ours}:
             del self._launches[group_id]
+
+    def drop_messages(self) -> None:
+        """Forget the groups that are running. No step may be asked for until the next `refresh`."""
+        self._attached_before = self.attached_ids
+        self._handles = {name: handle for name, handle in self._handles.items() if not handle.usable}
 
     def handle(self, name: str) -> Handle[mk8s.NodeGroup]:
         """Return the handle of the group with this name, which may not exist yet."""

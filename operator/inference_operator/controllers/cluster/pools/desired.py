@@ -117,7 +117,7 @@ def pool_goals(
     goals = [_gpu_goal(pool, classes, source, groups) for pool in spec.node_pools]
     if source is None:
         return goals
-    goals.insert(0, _system_goal(spec.system_pool, groups))
+    goals.insert(0, system_goal(spec.system_pool, groups))
     removed = sorted({group.mark.pool for group in groups} - {goal.name for goal in goals})
     return [*goals, *map(removed_goal, removed)]
 
@@ -127,7 +127,8 @@ def removed_goal(name: str) -> PoolGoal:
     return PoolGoal(name, minimum=0, maximum=0, start=0, autoscaled=False, removed=True)
 
 
-def _system_goal(pool: SystemPool, groups: Sequence[Group]) -> PoolGoal:
+def system_goal(pool: SystemPool, groups: Sequence[Group]) -> PoolGoal:
+    """Return the goal of the system pool."""
     # A pool that was created with one node keeps that default, so that an operator upgrade buys no node.
     starts = [group.mark.start for group in groups if group.mark.pool == labels.SYSTEM_POOL]
     minimum, maximum = pool.bounds(default_minimum=max(1, min([SYSTEM_NODES, *starts])))

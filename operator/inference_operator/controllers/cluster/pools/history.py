@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from inference_operator.api.cluster_status import NodeResources
 from inference_operator.clock import Clock
 from inference_operator.clouds.contract.state import Group, LaunchFailure, Offer
 from inference_operator.controllers.cluster.pools.desired import PoolGoal
@@ -36,8 +35,6 @@ class PoolHistory:
     failed_group: str | None = None
     # By group name: the labels that one of its working nodes had.
     node_labels: dict[str, Mapping[str, str]] = field(default_factory=dict)
-    # By node name: what the node that was last measured has for models.
-    node_resources: dict[str, NodeResources] = field(default_factory=dict)
     # Drift that a group's successor showed too, so that it is the cloud's doing, or a policy's.
     ignored_drift: set[str] = field(default_factory=set)
     # The last drain waited for a model or a disruption budget.

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from inference_operator.api.cluster_status import NodeResources
 from inference_operator.api.labels import OFFERING, SYSTEM_POOL
 from inference_operator.clouds.contract.errors import CloudError, Problem, Remedy
 from inference_operator.clouds.contract.identity import Owner
@@ -16,12 +15,13 @@ from inference_operator.clouds.contract.state import Group, Step
 from inference_operator.controllers.cluster.context import ClusterContext
 from inference_operator.controllers.cluster.models import PlacedReplica, is_forced
 from inference_operator.controllers.cluster.observe import ObservedState
-from inference_operator.controllers.cluster.pools import messages, node_resources
+from inference_operator.controllers.cluster.pools import messages
 from inference_operator.controllers.cluster.pools.desired import PoolGoal
 from inference_operator.controllers.cluster.pools.drain import Drainer
 from inference_operator.controllers.cluster.pools.growth import pools_to_grow
 from inference_operator.controllers.cluster.pools.history import PoolHistory
 from inference_operator.controllers.cluster.pools.node_metadata import sync_metadata
+from inference_operator.controllers.cluster.pools.node_resources import NodeMeter, largest
 from inference_operator.controllers.cluster.pools.planner import PoolPlanner
 from inference_operator.controllers.cluster.pools.retirement import Retirement
 from inference_operator.controllers.cluster.pools.rollout import Rollout
@@ -40,7 +40,7 @@ class PoolReconciler:
         self._clock = context.clock
         self._runner = runner
         self._planner = PoolPlanner(owner, context.settings, context.clock)
-        self._measuring = asyncio.Lock()
+        self._meter = NodeMeter(context.settings, context.clock)
         self._history: defaultdict[str, PoolHistory] = defaultdict(
             lambda: PoolHistory(context.settings, context.clock)
         )
@@ -55,6 +55,9 @@ class PoolReconciler:
         """Return each pool's state, with what should happen to it. Writes nothing."""
         for name in self._history.keys() - {goal.name for goal in observed.goals}:
             del self._history[name]
+            self._meter.forget(name)
+        if observed.audit and observed.connection and observed.workload:
+            await self._meter.read_daemons(observed.connection.client)
         return await asyncio.gather(*(self._observe(observed, goal) for goal in observed.goals))
 
     async def advance(
@@ -70,7 +73,7 @@ class PoolReconciler:
 
         async def advance_one(pool: PoolState) -> PoolState:
             name = pool.goal.name
-            may_retire = observed.may_change_groups and not observed.recalled and name not in queued
+            may_retire = observed.may_change_groups and name not in queued
             retirements = pool.rollout.retirements if may_retire else ()
             drain_message = await self._change_nodes(observed, pool, retirements, replicas)
             if pool.held_taints and not retirements:
@@ -102,6 +105,10 @@ class PoolReconciler:
         report = workload.autoscaler if workload else None
         backs_off = bool(current and report and current.autoscaler_name in report.backing_off)
         outgoing = {group.name for group in groups if group not in pool.rollout.staying}
+        sample = largest(node for node in nodes or () if node.group not in outgoing)
+        resources = None
+        if sample and observed.connection and goal.name != SYSTEM_POOL:
+            resources = await self._meter.measure(observed.connection.client, sample)
         return replace(
             pool,
             problem=_unless_transient(pool.problem),
@@ -110,30 +117,9 @@ class PoolReconciler:
             worked=history.worked,
             short_since=history.short_since,
             retry_at=None if history.may_retry else history.retry_at,
-            node_resources=await self._measure(
-                observed, goal, [node for node in nodes or () if node.group not in outgoing]
-            ),
+            node_resources=resources,
             ignored_drift=frozenset(history.ignored_drift),
         )
-
-    async def _measure(
-        self, observed: ObservedState, goal: PoolGoal, nodes: Sequence[Node]
-    ) -> NodeResources | None:
-        """Return what a node of the pool has for models. It is read again on each audit."""
-        history, sample = self._history[goal.name], node_resources.largest(nodes)
-        if sample is None or observed.connection is None or goal.name == SYSTEM_POOL:
-            return None
-        # A new node's daemons are still arriving.
-        is_new = (self._clock.now() - sample.created_at).total_seconds() < self._settings.devices_seconds
-        if observed.audit or is_new or sample.name not in history.node_resources:
-            try:
-                # Side by side, each pool would open a connection of its own, which takes 0.3 MiB.
-                async with self._measuring:
-                    measured = await node_resources.measure(observed.connection.client, sample)
-            except KubeError:
-                return history.node_resources.get(sample.name)
-            history.node_resources = {sample.name: measured}
-        return history.node_resources[sample.name]
 
     def _autoscaler_problem(self, observed: ObservedState, pool: PoolState, *, backs_off: bool) -> str | None:
         current = pool.rollout.current
@@ -249,7 +235,7 @@ class PoolReconciler:
             if group in rollout.outgoing or group.name in pins
         ]
         steps, problem = await _gather_steps(proposals)
-        progress = await self._runner.run(steps, read_only=observed.read_only or observed.recalled)
+        progress = await self._runner.run(steps, read_only=observed.read_only)
         if grow and progress.done:
             history.count_attempt()
         if history.offerings and pool.choice and plan and not observed.read_only:

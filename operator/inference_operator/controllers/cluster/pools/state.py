@@ -1,13 +1,13 @@
 """The observed state of one pool, with what was decided for it and what came of that."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from inference_operator.api.cluster_status import NodeResources
 from inference_operator.clouds.contract.errors import Problem
 from inference_operator.clouds.contract.state import Group, LaunchFailure, Offer
 from inference_operator.controllers.cluster.pools.desired import PoolGoal
-from inference_operator.controllers.cluster.pools.headroom import Health, health
+from inference_operator.controllers.cluster.pools.headroom import Health, health, launch_failure_expiry
 from inference_operator.controllers.cluster.pools.offerings import Choice
 from inference_operator.controllers.cluster.pools.rollout import Rollout
 from inference_operator.controllers.cluster.pools.taints import HeldTaints
@@ -84,6 +84,25 @@ class PoolState:
         return any(
             node.schedulable and node.gpus >= self.goal.gpus and not node.allocated_gpus
             for node in self.growing_nodes
+        )
+
+    def depends_on_time(self, now: datetime, settings: Settings) -> bool:
+        """Return whether time alone could change the pool before the next audit."""
+        offerings = self.choice.offerings if self.choice else ()
+        refusals = filter(None, (self.launch_failure, *(each.availability.refusal for each in offerings)))
+        reservations = filter(None, (self.offer.reservation, *(each.offer.reservation for each in offerings)))
+        next_audit = now + timedelta(seconds=settings.audit_seconds)
+        return bool(
+            self.short_since
+            or self.rollout.kept
+            or (self.choice and self.choice.index)
+            or any(not node.ready or node.gpus < self.goal.gpus for node in self.nodes or ())
+            or any(now < launch_failure_expiry(each, settings) for each in refusals)
+            or any(
+                moment and now < moment < next_audit
+                for each in reservations
+                for moment in (each.starts_at, each.ends_at)
+            )
         )
 
     def is_short_for_long(self, now: datetime, settings: Settings) -> bool:

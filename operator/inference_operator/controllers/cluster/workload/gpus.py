@@ -1,8 +1,10 @@
 """Counting the GPUs that each node publishes, and those that pods hold. Pure."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from inference_operator.api.inference_class import GpuFacts, own_entries
 from inference_operator.api.machines import NVIDIA_DRIVER
@@ -75,18 +77,22 @@ def _facts(devices: Sequence[Object]) -> GpuFacts | None:
     if not all(memory) or any(each.get("type") != {"string": "gpu"} for each in attributes):
         return None
     try:
-        return GpuFacts(
-            count=len(devices),
-            memory=min((each["value"] for each in memory if each), key=parse_quantity),
-            attributes={
-                name: attributes[0][name]
-                for name in _DESCRIPTIVE
-                if all(name in each and each[name] == attributes[0][name] for each in attributes)
-            },
-        )
+        smallest = min((each["value"] for each in memory if each), key=parse_quantity)
+        common = {
+            name: attributes[0][name]
+            for name in _DESCRIPTIVE
+            if all(name in each and each[name] == attributes[0][name] for each in attributes)
+        }
+        return _shared_facts(len(devices), smallest, json.dumps(common))
     except ValueError:
         # There is no device, or one is beyond what a class could say. Counting them does not depend on this.
         return None
+
+
+@lru_cache(maxsize=256)
+def _shared_facts(count: int, memory: str, attributes: str) -> GpuFacts:
+    """Return one instance for all nodes that are alike, of which a fleet has thousands."""
+    return GpuFacts(count=count, memory=memory, attributes=json.loads(attributes))
 
 
 def plugin_usage(nodes: Sequence[Object], pods: Sequence[Object]) -> GpuUsage:
