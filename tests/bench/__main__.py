@@ -1,11 +1,13 @@
 """`make bench`: measures the real operator process. docs/reference/performance.md has the method."""
 
 import argparse
-import asyncio
+import gc
 import os
 import platform
 import tempfile
 from pathlib import Path
+
+import uvloop
 
 from tests.sandbox import certificates
 from tests.sandbox.isolation import isolate_this_process
@@ -47,9 +49,11 @@ def main():
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
     isolate_this_process()
+    # A thousand emulated clusters make each full collection a pause of seconds.
+    gc.set_threshold(50_000, 20, 100)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", flush=True)
     with tempfile.TemporaryDirectory(prefix="bench-") as directory:
-        asyncio.run(measure(arguments.parts or PARTS, Path(directory), arguments.clusters))
+        uvloop.run(measure(arguments.parts or PARTS, Path(directory), arguments.clusters))
 
 
 main()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import time
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ DEFAULTS = {
     name: field.default for name, field in Settings.model_fields.items() if name.endswith("_seconds")
 } | {"cloud_rate_factor": 1}
 # One audit, and the reconcile that it may wait for.
-WINDOW_SECONDS = 250
+WINDOW_SECONDS = 300
 
 
 def report(what, value, unit="", *, at_most=None):
@@ -91,10 +92,13 @@ class Reading:
 
 def control_writes(sandbox):
     """Renewing the Lease is the one write that never stops."""
+    # Parsing a large fleet's whole log would hold up the emulators, which run in this process.
+    with sandbox.audit_log.open() as log:
+        entries = [json.loads(line) for line in log if '"verb":"get"' not in line and line.endswith("\n")]
     return sum(
         entry["verb"] in ("create", "update", "patch", "delete")
         and entry["objectRef"]["resource"] != "leases"
-        for entry in sandbox.requests()
+        for entry in entries
     )
 
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import time
 from dataclasses import dataclass, replace
 
+from inference_operator.kube.kinds import PERSISTENT_VOLUME
 from tests.bench.gauges import DEFAULTS, Reading, control_writes, report, resident_mib, watch_window
 from tests.contract.clouds import EKS, PROFILES
 from tests.sandbox.driver import Driver
@@ -30,6 +32,8 @@ class Cost:
     mib: float
     cores: float
     lag_ms: float
+    # An operator that cannot keep up also stays within one core, but audits late.
+    oldest_audit_seconds: float
 
 
 @contextlib.asynccontextmanager
@@ -101,7 +105,10 @@ async def settled_cost(sandbox, what, **objects):
     await asyncio.sleep(DEFAULTS["resync_seconds"])
     window = await watch_window(sandbox)
     cores = window.cpu_seconds / window.seconds
-    return Cost(writes(sandbox) - before, resident_mib(sandbox), cores, window.lag_p99_bound * 1000)
+    # Only an audit lists the volumes.
+    audits = [each.read_at[PERSISTENT_VOLUME.path()] for each in sandbox.world.host.clusters]
+    oldest, lag_ms = time.monotonic() - min(audits), window.lag_p99_bound * 1000
+    return Cost(writes(sandbox) - before, resident_mib(sandbox), cores, lag_ms, oldest)
 
 
 def report_cost(what, cost, *, mib=None, cores=None, lag_ms=None):
@@ -109,6 +116,7 @@ def report_cost(what, cost, *, mib=None, cores=None, lag_ms=None):
     report(f"{what}, RSS", cost.mib, " MiB", at_most=mib)
     report(f"{what}, CPU", cost.cores, " cores", at_most=cores)
     report(f"{what}, event loop lag p99 below", cost.lag_ms, " ms", at_most=lag_ms)
+    report(f"{what}, the oldest audit", cost.oldest_audit_seconds, " s", at_most=300)
 
 
 def writes(sandbox):

@@ -6,6 +6,7 @@ import copy
 import json
 import re
 import ssl
+import time
 
 from aiohttp import web
 from yarl import URL
@@ -32,6 +33,7 @@ class LightCluster:
         self.endpoint = ""
         self.running = False
         self.writes: list[str] = []  # "METHOD path" of each write that came over the wire
+        self.read_at: dict[str, float] = {}  # by path: the time.monotonic() of its last GET
         self._faults = faults
         self._store = Store()
         self.controllers = Controllers(self._store) if controllers else None
@@ -117,7 +119,9 @@ class LightCluster:
                 return await self._watch(request)
             if self.controllers and (proxied := _POD_PROXY.match(request.path)):
                 return web.json_response(self.controllers.answer_for_pod(proxied["namespace"]))
-            if request.method != "GET":
+            if request.method == "GET":
+                self.read_at[request.path] = time.monotonic()
+            else:
                 self.writes.append(f"{request.method} {request.path}")
             body = json.loads(await request.content.read() or b"null")
             result = answer(

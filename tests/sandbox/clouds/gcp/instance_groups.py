@@ -1,6 +1,7 @@
 """Managed instance groups: one for each zone of a node pool. They launch its machines, and keep trying."""
 
 import asyncio
+import re
 import secrets
 import time
 from dataclasses import dataclass
@@ -159,8 +160,12 @@ def _group(request: Request, zone: str, name: str) -> InstanceGroup:
     "compute.instanceGroupManagers.list",
 )
 def list_groups(request: Request) -> dict:
-    groups = (group.describe() for group in request.project.instance_groups.values())
-    return aggregated_page(request, groups, "instanceGroupManagers")
+    groups = request.project.instance_groups.values()
+    # Describing thousands of groups only to filter them out would make a large fleet's emulator too slow.
+    if by_name := re.fullmatch(r'name eq "([^"]*)"', request.query.get("filter", "")):
+        wanted = re.compile(by_name[1])
+        groups = [group for group in groups if wanted.fullmatch(group.name)]
+    return aggregated_page(request, (group.describe() for group in groups), "instanceGroupManagers")
 
 
 @route("GET", GROUP, _GET)

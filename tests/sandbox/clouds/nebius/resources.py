@@ -125,6 +125,8 @@ class Collection:
         self.items = {}
         self.defaults = set()  # ids of what the cloud made by itself
         self._hidden_until = {}
+        # By id: the parent and the name, which never change. A message's fields are slow to read.
+        self._addresses = {}
 
     @property
     def latencies(self):
@@ -138,9 +140,8 @@ class Collection:
 
     def get_by_name(self, request, context: Context):
         require(request.name, "name")
-        for resource in self._children(request.parent_id, context):
-            if resource.metadata.name == request.name:
-                return self.refresh(resource)
+        for resource in self._children(request.parent_id, context, request.name):
+            return self.refresh(resource)
         raise errors.not_found(request.name)
 
     def list(self, request, context: Context):
@@ -223,6 +224,7 @@ class Collection:
         resource.metadata.resource_version = 1
         resource.metadata.created_at = datetime.now(UTC)
         self.items[resource.metadata.id] = resource
+        self._addresses[resource.metadata.id] = resource.metadata.parent_id, resource.metadata.name
         self.set_state(resource, self.states.ready)
         if default:
             self.defaults.add(resource.metadata.id)
@@ -244,12 +246,13 @@ class Collection:
         if running and not self.gives_way(resource, verb):
             raise errors.operation_conflict(resource.metadata.id, running)
 
-    def _children(self, parent_id: str, context: Context):
+    def _children(self, parent_id: str, context: Context, name: str | None = None):
         self.check_parent(parent_id, context)
         return [
-            item
-            for item in self.items.values()
-            if item.metadata.parent_id == parent_id and self._visible(item)
+            self.items[each]
+            for each, (parent, its_name) in self._addresses.items()
+            if parent == parent_id and name in (None, its_name)
+            if each in self.items and self._visible(self.items[each])
         ]
 
     def _visible(self, resource) -> bool:
