@@ -6,8 +6,8 @@ BIN := .venv/bin
 UV ?= .venv/uv/bin/uv
 HELM = $(or $(SANDBOX_BINARIES),.venv/kubernetes/bin)/helm
 CACHE_JOB := operator/inference_operator/controllers/cache
-# One more than CI has cores, since end-to-end tests also wait.
-WORKERS ?= 3
+# Twice as many as CI has cores, since end-to-end tests wait for half of their time.
+WORKERS ?= 4
 
 .PHONY: help setup demo demo-llm sandbox sandbox-down test test-unit test-upgrade test-upstream upgrade-fixtures bench lint crds lock
 
@@ -34,7 +34,7 @@ test: setup ## Run every test
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder -q
 
 test-unit: .venv/installed ## Run the quick tests, which start no process
-	$(BIN)/pytest tests/unit -q
+	$(BIN)/pytest tests/unit --numprocesses 2 --dist worksteal -q
 
 test-upgrade: setup ## Upgrade a fleet under traffic, from the first release or the commit in UPGRADE_FROM
 	$(BIN)/pytest tests/upgrade/live.py -q -rP --show-capture=stdout

@@ -40,6 +40,9 @@ class Driver(Sandbox):
     """A sandbox that tests drive. Objects are in the control cluster, and a key of KINDS names a kind."""
 
     _restarts: tuple[tuple[float, float], ...] = ()
+    # The audit log's records so far, and where the next one starts.
+    _requests: tuple[Object, ...] = ()
+    _audit_offset = 0
 
     async def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
         return await self.control.kubectl(*arguments, stdin=stdin)
@@ -133,8 +136,12 @@ class Driver(Sandbox):
 
     def requests(self) -> list[Object]:
         """Return the control cluster's audit records of the operator's requests."""
-        complete_lines = self.audit_log.read_text().split("\n")[:-1]
-        return [json.loads(line) for line in complete_lines]
+        with self.audit_log.open("rb") as log:
+            log.seek(self._audit_offset)
+            complete_lines = log.read().split(b"\n")[:-1]
+        self._audit_offset += sum(len(line) + 1 for line in complete_lines)
+        self._requests += tuple(map(json.loads, complete_lines))
+        return list(self._requests)
 
     def refusals(self) -> list[str]:
         """Return the requests that RBAC refused, except while a restarting API server refused them all."""

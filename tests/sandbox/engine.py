@@ -63,6 +63,7 @@ class Engine:
         models: Sequence[str],
         *,
         token_seconds: float = 0.02,
+        tokens_per_step: int = 1,
         load_seconds: float = 0,
         shutdown_timeout: float = 0,
         prefill_seconds: float = 0,
@@ -82,6 +83,7 @@ class Engine:
         self.connections: set[asyncio.Transport] = set()
         self.closed_as_idle = 0  # connections that the engine closed before its client did
         self._token_seconds = token_seconds
+        self._tokens_per_step = tokens_per_step
         self._load_seconds = load_seconds
         self._shutdown_timeout = shutdown_timeout
         self._prefill_seconds = prefill_seconds
@@ -277,8 +279,9 @@ class Engine:
     async def _generate(self, prompt: list, count: int) -> AsyncIterator[str]:
         if self._prefill_seconds:
             await asyncio.sleep(self._prefill_seconds * self._cache(prompt))
-        for word in itertools.islice(itertools.cycle(_WORDS.split()), count):
-            await asyncio.sleep(self._token_seconds)
+        for index, word in enumerate(itertools.islice(itertools.cycle(_WORDS.split()), count)):
+            if index % self._tokens_per_step == 0:
+                await asyncio.sleep(self._token_seconds * min(self._tokens_per_step, count - index))
             self._generated_tokens += 1
             yield f"{word} "
 

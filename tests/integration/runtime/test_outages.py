@@ -11,7 +11,7 @@ from inference_operator.clock import Clock
 from inference_operator.kube.client import KubeClient
 from inference_operator.kube.events import Events
 from inference_operator.kube.kinds import INFERENCE_CLUSTER
-from inference_operator.runtime.daemons import register_controller
+from inference_operator.runtime.controller import register_controller
 from inference_operator.runtime.kopf_setup import kopf_settings, register_login
 from inference_operator.runtime.manager import Manager
 from inference_operator.settings import Settings

@@ -31,6 +31,8 @@ class EnginePod(Program):
         self.engine = Engine(
             pod["metadata"]["name"],
             model_names(words),
+            # Each step wakes every proxy on the answer's way, which is much of a test's CPU.
+            tokens_per_step=5,
             load_seconds=_seconds([variables.get(LOAD_SECONDS, "")]),
             shutdown_timeout=_seconds(option(words, "--shutdown-timeout")),
             has_metrics=not is_sglang or "--enable-metrics" in words,

@@ -8,6 +8,8 @@ import itertools
 import time
 from collections.abc import Mapping
 
+from inference_operator.controllers.tenant.drain import DRAINING_SINCE
+from inference_operator.kube.apply import annotation
 from inference_operator.kube.kinds import NODE, POD, Object
 from tests.sandbox.admin import AdminClient
 from tests.sandbox.faults import FaultInjector
@@ -101,7 +103,8 @@ class Kubelets:
         """Stop a pod gracefully, and delete it once its program has exited."""
         running = self._runtime.pods.get(pod["metadata"]["uid"])
         if running and running.exit_code is None:
-            running.stop(pod["metadata"].get("deletionGracePeriodSeconds", 0))
+            drained = bool(annotation(pod, DRAINING_SINCE))
+            running.stop(pod["metadata"].get("deletionGracePeriodSeconds", 0), drained=drained)
             return
         if pod["metadata"].get("finalizers") and not objects.has_ended(pod):
             await self._report(pod, "Failed", _terminated(137, "Error"))

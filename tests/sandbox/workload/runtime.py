@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 # What a kubelet still allows after SIGTERM when a preStop hook has used up the grace period.
 _MINIMUM_GRACE_SECONDS = 2
+_DRAINED_HOOK_SECONDS = 1
 
 
 class Line(NamedTuple):
@@ -119,10 +120,14 @@ class RunningPod:
     def ready(self) -> bool:
         return self.exit_code is None and self.program.ready
 
-    def stop(self, grace_seconds: float) -> None:
-        """Begin a graceful stop: the preStop hooks, SIGTERM, and SIGKILL when the grace period ends."""
+    def stop(self, grace_seconds: float, *, drained: bool = False) -> None:
+        """Begin a graceful stop: the preStop hooks, SIGTERM, and SIGKILL when the grace period ends.
+
+        The hooks of a pod that the operator has `drained` are cut short, since it has nothing to finish.
+        """
         if not self._stopping and self.exit_code is None:
-            self._stopping = asyncio.create_task(self._stop(grace_seconds))
+            hook_seconds = min(grace_seconds, _DRAINED_HOOK_SECONDS) if drained else grace_seconds
+            self._stopping = asyncio.create_task(self._stop(grace_seconds, hook_seconds))
 
     def kill(self, exit_code: int = 137) -> None:
         """End the program at once, unless it has ended."""
@@ -148,12 +153,12 @@ class RunningPod:
         else:
             self.kill(0)
 
-    async def _stop(self, grace_seconds: float) -> None:
+    async def _stop(self, grace_seconds: float, hook_seconds: float) -> None:
         now = asyncio.get_running_loop().time
         deadline = now() + grace_seconds
         try:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
+                async with asyncio.timeout(hook_seconds):
                     await asyncio.gather(*map(self.program.pre_stop, self.pod["spec"]["containers"]))
             async with asyncio.timeout_at(max(deadline, now() + _MINIMUM_GRACE_SECONDS)):
                 await self.program.terminate()
