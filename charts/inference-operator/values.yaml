@@ -112,7 +112,7 @@ metrics:
 resources:
   requests:
     cpu: 100m
-    # With all three clouds' SDKs loaded, the operator takes about 270 MiB.
+    # With all three clouds' SDKs loaded, the operator takes about 260 MiB.
     memory: 320Mi
   limits:
     # Helm runs in the same container.
