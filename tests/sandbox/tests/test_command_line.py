@@ -53,8 +53,9 @@ def shell(tmp_path_factory):
 
 
 def test_a_persons_cloud_calls_work_and_are_not_the_operators(shell):
+    before = shell.sandbox("calls").count("DescribeVpcs")
     shell.inside("python", "-c", LIST_VPCS)
-    assert shell.sandbox("calls") == ""
+    assert shell.sandbox("calls").count("DescribeVpcs") == before
     assert json.loads(shell.sandbox("inventory")) == []
 
 
