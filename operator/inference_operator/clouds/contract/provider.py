@@ -130,7 +130,7 @@ class Infrastructure(Protocol):
         which can then follow their reclaim policies when the cluster no longer answers.
         """
 
-    def rest(self) -> None:
+    def drop_cached_reads(self) -> None:
         """Drop what the next reconcile will read again anyway. It is called once the cluster has settled."""
 
     async def teardown(self) -> Sequence[Step]:

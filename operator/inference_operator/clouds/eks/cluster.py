@@ -192,7 +192,7 @@ class Cluster:
         """Return the step that deletes the group. Its launch template goes in a later reconcile."""
         return self._resources.node_groups.get(group.name).delete_step()
 
-    def rest(self) -> None:
+    def drop_cached_reads(self) -> None:
         """Keep everything, since each listing that is kept saves calls."""
 
     async def teardown(self) -> Sequence[Step]:

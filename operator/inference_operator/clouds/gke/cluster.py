@@ -232,7 +232,7 @@ class GoogleCluster:
         """Return the steps that record the volumes' reclaim policies on their disks and instances."""
         return await self._volumes.steps(volumes)
 
-    def rest(self) -> None:
+    def drop_cached_reads(self) -> None:
         """Keep the pools as last read, which stand in for those of a zone that fails."""
 
     async def teardown(self) -> Sequence[Step]:

@@ -163,7 +163,7 @@ class NebiusCloudCluster:
         """Return the steps that record the volumes' reclaim policies on their disks."""
         return await self._disks.record(volumes)
 
-    def rest(self) -> None:
+    def drop_cached_reads(self) -> None:
         """Drop the groups' messages, which would be most of the cluster's memory."""
         if self._groups:
             self._groups.drop_messages()

@@ -101,7 +101,7 @@ class ClusterReconciler:
         if not changing:
             self._resync.remember(observed, applied.pools)
             if observed.infrastructure and self._runner.idle:
-                observed.infrastructure.rest()
+                observed.infrastructure.drop_cached_reads()
         return self._timing.delay(changing=changing)
 
     async def resync(self) -> float | None:

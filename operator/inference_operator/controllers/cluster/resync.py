@@ -70,7 +70,7 @@ class Resync:
         inside = await self._connection.read_workload(baseline.session, baseline.endpoint, dra=baseline.dra)
         if inside.state is None or self._summarize(inside.state) != baseline.summary:
             return False
-        if self._connection.workload and await self._stack.is_unchanged(self._connection.workload.client):
+        if self._connection.workload and await self._stack.resync(self._connection.workload.client):
             self._baseline = baseline
         return self._baseline is not None
 

@@ -57,7 +57,7 @@ class StackDriver:
         unreported, self._unreported = self._unreported, ()
         return replace(self._state, repaired=(*unreported, *self._state.repaired))
 
-    async def is_unchanged(self, client: KubeClient) -> bool:
+    async def resync(self, client: KubeClient) -> bool:
         """Reconcile the stack to the last request, and return whether its state is the same as then."""
         request = self._context.stack_requests[self._owner.object_name]
         try:

@@ -56,7 +56,7 @@ class _Batch:
 
 
 class _Workers:
-    """The workers that belong to no one object, and what enqueues them."""
+    """The workers of the entrances, the services and the endpoints, and what enqueues them."""
 
     def __init__(
         self,
