@@ -52,10 +52,10 @@ def shell(tmp_path_factory):
     shell.sandbox("down")
 
 
-def test_a_persons_cloud_calls_work_and_are_not_the_operators(shell):
-    before = shell.sandbox("calls").count("DescribeVpcs")
+# It must run before the operator has a cluster, and pytest runs a module's async tests first.
+async def test_a_persons_cloud_calls_work_and_are_not_the_operators(shell):
     shell.inside("python", "-c", LIST_VPCS)
-    assert shell.sandbox("calls").count("DescribeVpcs") == before
+    assert shell.sandbox("calls") == ""
     assert json.loads(shell.sandbox("inventory")) == []
 
 
