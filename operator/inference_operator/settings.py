@@ -63,7 +63,7 @@ class Settings(BaseModel):
     """How long one call to a Kubernetes API server may take."""
 
     poll_seconds: Seconds = 10
-    """The pause between reconciles of an object that is changing or short of nodes."""
+    """The pause between reconciles of an object that is changing or short of nodes. New clusters halve it."""
     resync_seconds: Seconds = 50
     """How often a settled cluster, and what its models have in it, are checked."""
     audit_seconds: Seconds = 275

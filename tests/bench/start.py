@@ -3,9 +3,11 @@
 import asyncio
 import time
 
+from inference_operator.kube.kinds import INFERENCE_CLUSTER
 from tests.bench.gauges import peak_of_tree_mib, report
 from tests.contract.clouds import EKS
 from tests.sandbox.driver import Driver
+from tests.sandbox.workload.objects import holds
 from tests.sandbox.world import Latencies
 from tests.support.fleet import classes, cluster, pool
 
@@ -15,6 +17,15 @@ IAM_LAG = 1
 POLL_SECONDS = 10 / 13
 # The network is built while the control plane is.
 CRITICAL_PATH = IAM_LAG + LATENCIES.cluster + LATENCIES.group + LATENCIES.node_boot
+
+
+async def watch_until_ready(sandbox):
+    """Polling would stop the clock up to 0.4 seconds late."""
+    async with asyncio.timeout(600):
+        async for _, body in sandbox.control.client.watch(INFERENCE_CLUSTER, "", silence_seconds=600):
+            if holds(body, "Ready"):
+                return
+    raise AssertionError("the watch ended before the cluster was Ready")
 
 
 async def seconds_to_ready(directory, certificates, *, sold_out):
@@ -31,7 +42,7 @@ async def seconds_to_ready(directory, certificates, *, sold_out):
             await wait
             return time.monotonic() - started
 
-        ready = asyncio.create_task(seconds_until(sandbox.wait_for("ic", "bench", timeout=600)))
+        ready = asyncio.create_task(seconds_until(watch_until_ready(sandbox)))
         first_node = seconds_until(sandbox.wait_for_pool("bench", "a", readyNodes=1, timeout=600))
         return await asyncio.gather(ready, first_node, peak_of_tree_mib(sandbox, ready))
 

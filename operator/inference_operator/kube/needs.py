@@ -65,7 +65,8 @@ class Component:
     registry_values: tuple[ValuePath, ...] = ()
     # False where the chart's CRDs are those of a subchart that is switched off.
     applies_crds: bool = True
-    # The chart, with our values, runs no Job as it installs. So it can go in while the first nodes boot.
+    # It can go in while the first nodes boot: with our values it runs no Job, and Ready waits for none of its
+    # Deployments. The scheduler retries a pod that was made before any node only every 10 seconds.
     installs_without_node: bool = False
     # Custom kinds that we rely on, whoever installed them.
     provides: tuple[Kind, ...] = ()

@@ -47,7 +47,6 @@ LEADER_WORKER_SET = Component(
     placements=(WorkloadPlacement(NodeSet.HOST_POOL),),
     images={("image", "manager", "repository"): "registry.k8s.io/lws/lws"},
     provides=(Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),),
-    installs_without_node=True,
     image_suffix="lws",
 )
 
@@ -64,7 +63,6 @@ NODE_FEATURE_DISCOVERY = Component(
     ),
     images={("image", "repository"): "registry.k8s.io/nfd/node-feature-discovery"},
     privileged=True,
-    installs_without_node=True,
     image_suffix="node-feature-discovery",
 )
 

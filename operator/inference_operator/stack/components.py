@@ -222,8 +222,10 @@ class ComponentsReconciler:
         health = _Health()
         if release and release.deployed:
             health = await self._health(observed, planned, release.deployed, repair=current and not busy)
-        present = bool(release and release.deployed and not self._missing_crds.get(planned.name))
-        works = present and not health.deleted and not health.unavailable
+        # Helm records a release only after its CRDs and prerequisites have been checked.
+        present = bool(release and not self._missing_crds.get(planned.name))
+        deployed = present and bool(release and release.deployed)
+        works = deployed and not health.deleted and not health.unavailable
         state = partial(ComponentState, planned, works=works, present=present, repaired=health.repaired)
 
         if current and not busy and not health.deleted:
@@ -249,7 +251,7 @@ class ComponentsReconciler:
                 return state(ComponentPhase.FAILED, f"{str(error).rstrip('.')}. It is tried again.")
         if current and health.deleted:
             return state(ComponentPhase.INSTALLING, f"Putting back {', '.join(health.deleted)}.")
-        return state(ComponentPhase.UPGRADING if present else ComponentPhase.INSTALLING)
+        return state(ComponentPhase.UPGRADING if deployed else ComponentPhase.INSTALLING)
 
     def _prepare(self, observed: _Observed, planned: PlannedComponent) -> None:
         """Do once, while the nodes boot, what needs none. The installation repeats and reports a failure."""

@@ -72,17 +72,18 @@ def pod_template(**fields):
     }
 
 
-async def test_only_charts_that_run_no_job_are_installed_before_there_is_a_node(driver):
+async def test_only_charts_that_need_no_node_are_installed_before_there_is_one(driver):
     # A user's values could switch a Job on.
-    edited = having(lws={"values": {"replicaCount": 7}})
-    driver.want(merged(only("gateway-helm", "lws", NFD), edited), has_ready_node=False)
+    edited = having(kube_prometheus_stack={"values": {"grafana": {"enabled": True}}})
+    waiting = ("gateway-helm", "lws", "kube-prometheus-stack")
+    driver.want(merged(only(*waiting, "dra-driver-nvidia-gpu"), edited), has_ready_node=False)
 
     await driver.reconcile()
     state = await driver.until(lambda state: "Installing" not in phases(state).values())
 
-    assert (phases(state)["gateway-helm"], phases(state)["lws"]) == ("Pending", "Pending")
+    assert {phases(state)[name] for name in waiting} == {"Pending"}
     releases = await driver.client.list(SECRET, labels="owner=helm", metadata_only=True)
-    assert {label(each, "name") for each in releases} == {f"mp-{NFD}"}
+    assert {label(each, "name") for each in releases} == {"mp-dra-driver-nvidia-gpu"}
     assert await driver.client.get(CRD, "gateways.gateway.networking.k8s.io")
 
 

@@ -102,7 +102,7 @@ class ClusterReconciler:
             self._resync.remember(observed, applied.pools)
             if observed.infrastructure and self._runner.idle:
                 observed.infrastructure.drop_cached_reads()
-        return self._timing.delay(changing=changing)
+        return self._timing.delay(changing=changing, starting=self._timing.is_starting(cluster))
 
     async def resync(self) -> float | None:
         """Check a settled cluster without its cloud. Return the next delay, or None to be reconciled."""

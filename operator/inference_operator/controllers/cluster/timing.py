@@ -1,13 +1,17 @@
 """When a cluster is reconciled next, when it is audited, and when a failure counts as lasting."""
 
 import random
+from datetime import datetime, timedelta
 
+from inference_operator.api.inference_cluster import InferenceCluster
 from inference_operator.clock import Clock
 from inference_operator.clouds.contract.errors import Problem, Remedy
 from inference_operator.settings import Settings
 
 # As a share of the interval.
 _SOONEST_SECOND_AUDIT = 0.2
+# A cluster that is not Ready at this age is stuck, and nobody gains if it is polled more often.
+_START_TIME = timedelta(minutes=30)
 
 
 class Timing:
@@ -52,7 +56,12 @@ class Timing:
         """Return whether a failure to read the cloud is lasting enough to show in status."""
         return problem.remedy is Remedy.TERMINAL or self._seconds_failing() >= self._settings.resync_seconds
 
-    def delay(self, *, changing: bool) -> float:
+    def is_starting(self, cluster: InferenceCluster) -> bool:
+        """Return whether the cluster is new and on its way to Ready."""
+        age = self._clock.now() - datetime.fromisoformat(cluster.metadata.creation_timestamp or "")
+        return age < _START_TIME and cluster.status.holds("Reconciling")
+
+    def delay(self, *, changing: bool, starting: bool = False) -> float:
         """Return the seconds until the next reconcile."""
         if self._failing_since is not None:
             # Waiting as long again as it has failed so far doubles the pause each time.
@@ -60,7 +69,8 @@ class Timing:
                 max(self._settings.poll_seconds, self._seconds_failing()), self._settings.resync_seconds
             )
         if changing:
-            return self._settings.poll_seconds
+            # A start is a chain of waits, and each of them ends up to a poll late.
+            return self._settings.poll_seconds / (2 if starting else 1)
         to_audit = max(0, (self._next_audit or 0) - self._clock.monotonic())
         # The poll on top keeps the worker's jitter from ending the wait just before the audit is due.
         return min(self._settings.resync_seconds, to_audit + self._settings.poll_seconds)

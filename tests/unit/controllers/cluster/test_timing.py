@@ -1,6 +1,9 @@
 import random
 from itertools import pairwise
 
+import pytest
+
+from inference_operator.api.inference_cluster import InferenceCluster
 from inference_operator.controllers.cluster.timing import Timing
 from inference_operator.runtime.worker import JITTER
 from inference_operator.settings import Settings
@@ -32,3 +35,28 @@ def test_clusters_that_start_together_have_their_later_audits_apart():
     rng = random.Random(0)
     minutes = {audit_starts(1, rng)[3] // 60 for _ in range(200)}
     assert len(minutes) >= 4
+
+
+@pytest.mark.parametrize(
+    ("minutes", "condition", "seconds"),
+    [(29, "Reconciling", 5), (31, "Reconciling", 10), (1, "Stalled", 10), (1, "Ready", 10)],
+)
+def test_only_a_new_cluster_on_its_way_to_ready_is_polled_twice_as_often(minutes, condition, seconds):
+    clock = ManualClock()
+    now, timing = clock.now().isoformat(), Timing(Settings(), clock)
+    holds = {
+        "type": condition,
+        "status": "True",
+        "reason": condition,
+        "message": "",
+        "lastTransitionTime": now,
+    }
+    cluster = InferenceCluster.model_validate(
+        {
+            "metadata": {"name": "new", "creationTimestamp": now},
+            "spec": {"cluster": {"source": "EKS", "eks": {"region": "us-west-2"}}},
+            "status": {"conditions": [holds]},
+        }
+    )
+    clock.advance(60 * minutes)
+    assert timing.delay(changing=True, starting=timing.is_starting(cluster)) == seconds
