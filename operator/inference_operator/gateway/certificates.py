@@ -28,7 +28,7 @@ class KeyPair:
 
     @classmethod
     def parse(cls, certificate_pem: str, key_pem: str) -> Self:
-        """Check that the two belong together. Raises ValueError, whose message quotes neither."""
+        """Check that Envoy can serve the two. Raises ValueError, whose message quotes neither."""
         try:
             chain = x509.load_pem_x509_certificates(certificate_pem.encode())
         except ValueError:
@@ -39,6 +39,7 @@ class KeyPair:
             raise ValueError("tls.key is not a PEM private key without a password") from None
         if key.public_key() != chain[0].public_key():
             raise ValueError("tls.key is not the key of the first certificate in tls.crt")
+        _check_servable(chain[0])
         return cls(certificate_pem, key_pem)
 
     @property
@@ -102,6 +103,17 @@ def current_certificate(
         )
     )
     return _pair(builder.sign(signer, hashes.SHA256()), key)
+
+
+def _check_servable(certificate: x509.Certificate) -> None:
+    """Raise ValueError for a certificate that Envoy rejects, which would leave its listener without TLS."""
+    extensions = {type(each.value): each.value for each in certificate.extensions}
+    features = extensions.get(x509.TLSFeature)
+    if isinstance(features, x509.TLSFeature) and x509.TLSFeatureType.status_request in features:
+        raise ValueError("tls.crt demands OCSP stapling, which the gateway does not do")
+    has_common_name = certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    if not has_common_name and x509.SubjectAlternativeName not in extensions:
+        raise ValueError("tls.crt names no host")
 
 
 def _is_current(

@@ -25,7 +25,8 @@ POLL_SECONDS = 0.1
 
 _LIVE = 0
 _HEALTHY = re.compile(r"cluster\.entrance_(.+)\.membership_healthy")
-_ACTIVE_REQUESTS = "http.front.downstream_rq_active"
+# A request stops counting once its answer is in Envoy's buffer, which a slow caller may not have emptied.
+_UNFINISHED = r"^http\.front\.downstream_(rq_active|cx_tx_bytes_buffered)$"
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class Proxy:
         try:
             admin("POST", "/drain_listeners?graceful&skip_exit")
             time.sleep(min_seconds)
-            while stats(_ACTIVE_REQUESTS).get(_ACTIVE_REQUESTS):
+            while any(stats(_UNFINISHED).values()):
                 time.sleep(POLL_SECONDS * 5)
         except OSError:
             print("Envoy is not running, so there is nothing to drain.", flush=True)

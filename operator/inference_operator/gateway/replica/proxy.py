@@ -184,6 +184,7 @@ def _picking(removed_headers: list[str]) -> Message:
         _lua("keep", scripts.KEEP_BODY),
         ask,
         _lua("restore", scripts.RESTORE_BODY),
+        _lua("first", scripts.FIRST_DESTINATION),
         local_reply_config={"mappers": [try_again]},
     )
     return _listener(_PICKING, manager, internal_listener={})

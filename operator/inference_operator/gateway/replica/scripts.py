@@ -11,7 +11,9 @@ local function letter(code)
 end
 
 function envoy_on_request(handle)
-  local body = handle:headers():get(":method") == "POST" and handle:body()
+  -- A WebSocket's body never ends.
+  local is_socket = handle:headers():get(":method") == "GET" and handle:headers():get("upgrade")
+  local body = not is_socket and handle:body()
   if not body or body:length() == 0 then return end
   local text = body:getBytes(0, body:length())
   -- Engines also read UTF-16 and UTF-32, in which ASCII is padded with zeros.
@@ -45,5 +47,14 @@ function envoy_on_request(handle)
     handle:body(true):setBytes(kept.body)
     handle:headers():replace("content-length", tostring(#kept.body))
   end
+end
+"""
+
+# A picker can be configured to name several pods, the best first. Envoy understands only one.
+FIRST_DESTINATION = """
+function envoy_on_request(handle)
+  local name = "x-gateway-destination-endpoint"
+  local first = (handle:headers():get(name) or ""):match("^([^,]+),")
+  if first then handle:headers():replace(name, first) end
 end
 """

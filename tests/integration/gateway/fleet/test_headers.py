@@ -1,6 +1,7 @@
 """Callers' headers, on their way through a gateway and a listener with Envoy Gateway's settings."""
 
 import contextlib
+import json
 
 import pytest
 
@@ -68,3 +69,5 @@ async def test_too_many_headers_are_refused_by_the_gateway_and_blamed_on_no_repl
 
     assert set(by_count) == {200, 431}
     assert by_size == [200, 431]
+    refused = await gateway.call("/v1/responses", headers={f"x-{n}": "x" for n in range(100)})
+    assert json.loads(refused.raw)["error"]["code"] == "headers_too_large"

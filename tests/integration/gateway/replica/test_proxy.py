@@ -110,8 +110,9 @@ async def test_a_caller_cannot_tell_a_decode_engine_where_to_fetch_a_cache(pod):
         b'{"prompt": "bootstrap_host", "bootstrap_host": "elsewhere"}',
     ]
     async with aiohttp.ClientSession(pod.url) as session:
-        for path, body in itertools.product(("/v1/completions", "/generate"), refused):
-            response = await session.post(path, data=body)
+        requests = [("POST", "/v1/completions"), ("POST", "/generate"), ("PUT", "/generate")]
+        for request, body in itertools.product(requests, refused):
+            response = await session.request(*request, data=body)
             assert response.status == 400
             assert "is set between the engines" in (await response.json())["error"]["message"]
     for mention in (plain, "kv_transfer_params"):
@@ -132,6 +133,11 @@ async def test_the_pod_itself_answers_whatever_goes_wrong_with_picking(pod):
     await assert_answers_itself()
     await pod.picker.kill()
     await assert_answers_itself()
+
+
+async def test_of_several_pods_that_a_picker_names_the_first_answers(pod):
+    pod.picker.headers = {DESTINATION: f"127.0.0.1:{pod.other.port},127.0.0.1:{pod.own.port}"}
+    await eventually(pod.follows_the_picker, timeout=10)
 
 
 async def test_a_picker_that_sheds_load_is_obeyed(pod):

@@ -206,7 +206,7 @@ def _entrance(entrance: Entrance, config: Config) -> Message:
         extension("distrust", "filters.http.header_mutation.v3.HeaderMutation", mutations=distrust),
         extension("codec", "filters.http.upstream_codec.v3.UpstreamCodec"),
     ]
-    http2 = {"http2_protocol_options": _pings(interval="2s", timeout="10s")}
+    http2 = {"http2_protocol_options": _http2(ping_interval="2s", ping_timeout="10s")}
     return {
         **_origin(entrance),
         "transport_socket": tls,
@@ -246,7 +246,7 @@ def _provider(provider: Provider, config: Config) -> Message:
     return {
         **cluster,
         "transport_socket": _tls(provider.host, {"filename": config.system_roots}),
-        **_protocol(auto_config={"http2_protocol_options": _pings(interval="15s", timeout="10s")}),
+        **_protocol(auto_config={"http2_protocol_options": _http2(ping_interval="15s", ping_timeout="10s")}),
     }
 
 
@@ -275,9 +275,13 @@ def _tls(server_name: str, trusted: Message, **common: object) -> Message:
     )
 
 
-def _pings(*, interval: str, timeout: str) -> Message:
+def _http2(*, ping_interval: str, ping_timeout: str) -> Message:
     """Return HTTP/2 options that reset the requests to a peer that has gone dark, but not to a slow one."""
-    return {"connection_keepalive": {"interval": interval, "timeout": timeout}}
+    return {
+        "connection_keepalive": {"interval": ping_interval, "timeout": ping_timeout},
+        # This is Envoy Gateway's limit. Envoy fills a new connection before it has heard the peer's.
+        "max_concurrent_streams": 100,
+    }
 
 
 def _protocol(**options: object) -> Message:

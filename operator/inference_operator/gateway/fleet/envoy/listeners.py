@@ -19,6 +19,7 @@ from inference_operator.gateway.fleet.envoy.protos import (
     socket_address,
     typed,
 )
+from inference_operator.gateway.fleet.envoy.replies import local_replies
 from inference_operator.gateway.fleet.envoy.scripts import hop_script
 from inference_operator.gateway.names import REQUEST_BUFFER_BYTES
 
@@ -101,6 +102,10 @@ def _front(config: Config) -> Message:
         # This limits the upload only.
         request_timeout="300s",
         stream_idle_timeout="3600s",
+        # On a connection that is closing, Envoy drops what the caller has not read after a pause this long.
+        # A caller that reads nothing before its refused upload ends waits as long for the refusal.
+        delayed_close_timeout="10s",
+        local_reply_config=local_replies(),
         access_log=[_log_line(), *_usage_metrics()],
     )
     certificates = [
@@ -135,6 +140,8 @@ def _hop() -> Message:
     return {
         "name": HOP,
         "internal_listener": {},
+        # A request that has been admitted frees its memory only by being answered.
+        "bypass_overload_manager": True,
         "per_connection_buffer_limit_bytes": REQUEST_BUFFER_BYTES,
         "filter_chains": [{"filters": [manager]}],
     }

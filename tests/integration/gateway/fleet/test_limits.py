@@ -1,0 +1,98 @@
+"""A real Envoy at the limits of its connections and its memory, and with callers who are slow to read."""
+
+import asyncio
+import contextlib
+import io
+import json
+import signal
+import socket
+
+from inference_operator.gateway.fleet.config import MIB
+from inference_operator.gateway.fleet.envoy import bundle
+from tests.sandbox.waiting import consistently, eventually
+from tests.sandbox.workload.envoy_config import connection_manager
+from tests.support.fleet_gateway import LOOPBACK, TEAM_KEY, Cluster, Gateway, service
+
+SPEECH = b"." * (12 * MIB)
+
+
+@contextlib.asynccontextmanager
+async def unread_speech(gateway, scripted):
+    """Ask for an answer that the sockets cannot hold, and yield its reader once Envoy has all of it."""
+    scripted.headers, scripted.chunks = {"Content-Length": str(len(SPEECH))}, [SPEECH]
+    await gateway.serve(service("team/speech", scripted.provider()))
+    before, body = len(gateway.log_lines("team/speech")), '{"model":"team/speech"}'
+    reader, writer = await asyncio.open_connection(LOOPBACK, gateway.base.port, ssl=gateway.trust)
+    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+    headers = f"Host: x\r\nx-api-key: {TEAM_KEY}\r\nConnection: close\r\nContent-Length: {len(body)}"
+    writer.write(f"POST /v1/audio/speech HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode())
+    with contextlib.closing(writer):
+        await eventually(lambda: len(gateway.log_lines("team/speech")) > before)
+        yield reader
+
+
+async def test_a_caller_who_pauses_gets_the_whole_answer_even_from_a_stopping_pod(fleet, scripted, tmp_path):
+    async with (
+        Gateway(tmp_path, fleet.gateway.authority) as gateway,
+        unread_speech(gateway, scripted) as reader,
+    ):
+        gateway.sidecar.send(signal.SIGTERM)
+        drained = asyncio.ensure_future(gateway.session.get(f"{gateway.sidecar_url}/drained"))
+        await consistently(lambda: not drained.done(), seconds=2)
+        assert (await reader.read()).count(b".") >= len(SPEECH)
+        assert (await drained).ok
+
+
+async def test_a_burst_on_a_new_connection_is_not_refused_by_the_entrance(fleet, gateway, tmp_path):
+    ports = {"burst": fleet.engines["east-0"].port}
+    cluster = Cluster("south", tmp_path, gateway.authority, ports, http=connection_manager(None))
+
+    async def is_healthy():
+        return "south" not in (await gateway.status())["unreachable"]
+
+    async def all_wait():
+        return (await gateway.status())["attempts"]["team/burst"] >= 120
+
+    with contextlib.ExitStack() as exits:
+        exits.callback(cluster.process.kill)
+        await gateway.serve(service("team/burst", cluster.replica("burst")))
+        await eventually(is_healthy)
+        # The callers' own handshakes would otherwise outlast the gateway's patience with the entrance.
+        await asyncio.gather(*(gateway.call("/healthz", method="GET") for _ in range(120)))
+        with cluster.dark():
+            calls = asyncio.gather(*(gateway.chat("team/burst") for _ in range(120)))
+            await eventually(all_wait)
+        assert {each.status for each in await calls} == {200}
+    await eventually(lambda: len(gateway.log_lines("team/burst")) == 120)
+    assert {line["attempts"] for line in gateway.log_lines("team/burst")} == {1}
+
+
+async def test_a_full_proxy_refuses_new_requests_and_serves_those_that_it_holds(
+    fleet, scripted, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(bundle, "MAX_HEAP_MIB", 128)
+    body = json.dumps({"model": "team/asleep", "prompt": "x" * (8 * MIB)}).encode()
+    async with Gateway(tmp_path, fleet.gateway.authority) as gateway:
+        await gateway.serve(service("team/asleep", hold_seconds=600))
+
+        async def is_full():
+            return not (await gateway.call("/healthz", method="GET")).ok
+
+        held = [asyncio.create_task(gateway.call("/v1/completions", io.BytesIO(body))) for _ in range(16)]
+        await eventually(is_full)
+        refused = await gateway.chat("team/asleep")
+        assert (refused.status, "Retry-After" in refused.headers) == (503, True)
+        assert json.loads(refused.raw)["error"]["code"] == "unavailable"
+
+        await gateway.serve(service("team/asleep", scripted.provider(), hold_seconds=600))
+        answers = await asyncio.wait_for(asyncio.gather(*held, return_exceptions=True), 30)
+    assert [getattr(each, "status", None) for each in answers].count(200) >= 8
+
+
+async def test_a_refused_head_request_gets_no_body(gateway):
+    reader, writer = await asyncio.open_connection(LOOPBACK, gateway.base.port, ssl=gateway.trust)
+    with contextlib.closing(writer):
+        writer.write(b"HEAD /v1/models HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
+        answer = await reader.read()
+    assert answer.startswith(b"HTTP/1.1 401 ")
+    assert answer.endswith(b"\r\n\r\n")
