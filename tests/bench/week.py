@@ -9,7 +9,7 @@ import math
 import random
 import sys
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from itertools import count
 
@@ -23,7 +23,7 @@ from inference_operator.scheduling.ledger import Ledger, placed_of
 from inference_operator.scheduling.prices import Offering
 from inference_operator.scheduling.savings import Freedom, add_saving, mover_of
 from inference_operator.scheduling.scheduler import schedule
-from tests.bench.week_cloud import DAY, HOUR, SETTINGS, WEEK, CloudPool, PoolSpec, at, shortages
+from tests.bench.week_cloud import BOOT, DAY, HOUR, SETTINGS, WEEK, CloudPool, PoolSpec, at, shortages
 from tests.support.models import member, memory
 from tests.unit.scheduling.simulation import UNREACHABLE, cluster_of, goal
 
@@ -59,6 +59,9 @@ class Totals:
     replica_hours: float = 0
     dollars: float = 0
     moves: int = 0
+    # Dollars by what each GPU was doing, and the replica-hours that were not served by their cause.
+    spent: Counter = field(default_factory=Counter)
+    lost: Counter = field(default_factory=Counter)
 
 
 def daily_load(seed) -> dict[Model, list[float]]:
@@ -115,9 +118,31 @@ class Week:
             }
             for model in MODELS:
                 self._reconcile(model, clusters, now)
-                serving = len({each.index for each in self._of(model.name) if each.ready})
-                self._totals.replica_hours += min(serving, math.ceil(self._load[model][now])) / HOUR
+                self._book_hours(model, now)
         return self._totals
+
+    def _book_hours(self, model, now):
+        needed, before = (
+            math.ceil(self._load[model][max(0, when)]) for when in (now, now - BOOT - LOAD_MINUTES - 1)
+        )
+        serving = min(needed, len({each.index for each in self._of(model.name) if each.ready}))
+        new = min(needed - serving, max(0, needed - before))
+        self._totals.replica_hours += serving / HOUR
+        self._totals.lost["after a rise in load"] += new / HOUR
+        self._totals.lost["after a loss of nodes"] += (needed - serving - new) / HOUR
+
+    def _book_cost(self, pool, node, now):
+        cost, gpus = float(pool.prices[node.offering]) / HOUR, pool.spec.gpus
+        serving = sum(self._replicas[key].ready for key in node.replicas)
+        state = "on a part-used node" if node.replicas else "on an empty node"
+        unused = "booting" if now < node.launched + BOOT else f"idle {state}"
+        self._totals.dollars += cost
+        for name, number in (
+            ("serving", serving),
+            ("loading", len(node.replicas) - serving),
+            (unused, gpus - len(node.replicas)),
+        ):
+            self._totals.spent[name] += cost * number / gpus
 
     def _reconcile(self, model, clusters, now):
         load = Load(self._load[model][now] * _POLICY.target_concurrency, active=True)
@@ -182,9 +207,9 @@ class Week:
             for key in (key for node in pool.step(now, pending) for key in node.replicas):
                 self._update(key, nodes=(), disruptions=(), ready=False, ready_since=None)
             for node in pool.nodes:
-                self._totals.dollars += float(pool.prices[node.offering]) / HOUR
                 for key in node.replicas:
                     self._report(key, node, now)
+                self._book_cost(pool, node, now)
 
     def _bind(self, replica, pool, now) -> bool:
         fitting = [
@@ -228,6 +253,10 @@ def main(seed: int = SEED) -> None:
         hours = f"{totals.replica_hours:,.0f} replica-hours ({totals.replica_hours / best.replica_hours:.1%})"
         cost = f"${totals.dollars:,.0f} ({totals.dollars / best.dollars:.2f} times)"
         print(f"  {name}: {hours} for {cost}, with {totals.moves} moves to save money")
+    for name, dollars in full.spent.most_common():
+        print(f"    GPUs that are {name}: {dollars / best.dollars:.2f} times")
+    for name, hours in full.lost.most_common():
+        print(f"    Not served {name}: {hours / best.replica_hours:.1%}")
     served = full.replica_hours >= TARGET_SERVED * best.replica_hours
     thrifty = full.dollars <= TARGET_COST * best.dollars
     print(f"  Target of {TARGET_SERVED:.0%} of the hours: {'met' if served else 'MISSED'}")

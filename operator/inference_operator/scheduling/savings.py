@@ -13,7 +13,7 @@ from decimal import Decimal
 from itertools import islice
 
 from inference_operator.api.model_replica import AVOIDED_NODES_LIMIT
-from inference_operator.scheduling.capacity import PLENTY
+from inference_operator.scheduling.capacity import PLENTY, FreeCapacity
 from inference_operator.scheduling.clusters import ClusterInfo, Pool
 from inference_operator.scheduling.decision import Decision, FleetView, Goal
 from inference_operator.scheduling.disruption import Cause
@@ -192,7 +192,7 @@ class _Finder:
             (each.name, pool.name)
             for each in allowed
             for pool in each.pools.values()
-            if _outclasses(pool, own)
+            if _outclasses(pool, own, ledger.usage(each).free.get(pool.name))
         }
         constraints = replace(mover.constraints, avoided={*mover.constraints.avoided, *dearer})
         return Placer(constraints, allowed, ledger, spread=spread, warm=[replica.cluster]).place()
@@ -245,10 +245,13 @@ def _can_shrink(pool: Pool | None) -> bool:
     return pool is not None and pool.nodes is not None and pool.usable > pool.floor and not pool.foreign_gpus
 
 
-def _outclasses(pool: Pool, own: Pool) -> bool:
+def _outclasses(pool: Pool, own: Pool, free: FreeCapacity | None) -> bool:
     """Return whether a pool's free GPUs are no bargain: a replica on one would keep a dearer node running."""
-    price, own_price = _least_price(pool), _least_price(own)
-    if price == UNKNOWN or price <= own_price or pool.usable <= pool.floor:
+    # A node that another replica waits for has free GPUs too, before it is usable or even launched.
+    nodes = max(pool.usable, free.in_use if free else 0)
+    price = _least_price(pool) if pool.offerings.running else pool.offerings.node_price(buying=True)
+    own_price = _least_price(own)
+    if price == UNKNOWN or price <= own_price or nodes <= pool.floor:
         return False
     return price / max(pool.machine.size[0], 1) > own_price / max(own.machine.size[0], 1)
 

@@ -39,6 +39,8 @@ class Node:
     # It counts as usable, yet the cluster's scheduler puts nothing on it.
     refuses_pods: bool = False
     crashes_engines: bool = False
+    # It counts as room, and is not usable yet.
+    boots: bool = False
 
 
 @dataclass
@@ -57,9 +59,10 @@ class Cluster:
     minimum: int | None = None
 
     def body(self) -> dict:
-        usable = sum(node.disruption is None for node in self.nodes)
+        room = sum(node.disruption is None for node in self.nodes)
+        usable = room - sum(node.boots for node in self.nodes)
         devices = [models.gpu_device(self.nodes[0].gpus if self.nodes else 1)]
-        pool = {"name": "gpu", "nodes": usable, "usableNodes": usable, "devices": devices}
+        pool = {"name": "gpu", "nodes": room, "usableNodes": usable, "devices": devices}
         offering = {"className": "gpu", "capacityType": "OnDemand", "nodes": len(self.nodes)}
         pool["offerings"] = [offering | {"pricePerHour": self.price}]
         bounds = {"minNodeCount": usable if self.minimum is None else self.minimum, "maxNodeCount": 1000}

@@ -102,6 +102,22 @@ async def test_a_free_gpu_on_a_dearer_node_attracts_no_replica():
     assert (where(world, "chat"), where(world, "large")) == (["cheap"], ["dear"])
 
 
+async def test_nor_does_one_on_a_dearer_node_that_is_still_booting():
+    world = InMemoryFleet(cheap=1, dear=(1, 8))
+    for name, price in (("cheap", "0.8"), ("dear", "55")):
+        world.clusters[name].price, world.clusters[name].minimum = price, 0
+    (node,) = world.clusters["dear"].nodes
+    node.boots = node.refuses_pods = True
+    for name in ("chat", "large"):
+        world.apply(name)
+        await world.run(6)
+    world.clock.advance(SETTINGS.refusal_seconds)
+    world.fleet.observe_portable(set(map(key_of, world.replicas.values())))
+    await world.run(6)
+    assert (where(world, "chat"), where(world, "large")) == (["cheap"], ["dear"])
+    assert not events(world, "MovingToSave")
+
+
 async def test_an_upgrade_moves_no_replica_of_the_earlier_release():
     world = await after_a_shortage()
     del world.of("chat")[0]["metadata"]["annotations"][MOVABLE]
