@@ -45,9 +45,13 @@ async def measure(directory):
             await stack.enter_async_context(Engine(f"caching{index}", [MODEL], prefill_seconds=0.03, slots=4))
             for index in range(4)
         ]
-        cluster = Cluster(
-            "east", directory, gateway.authority, {each.name: each.port for each in (fast, *caching)}
-        )
+        # A longer prefill keeps this process, which plays all the users and engines, from being the limit.
+        roomy = {"prefill_seconds": 0.1, "slots": 32, "cache_size": 800}
+        large = [
+            await stack.enter_async_context(Engine(f"large{index}", [MODEL], **roomy)) for index in range(4)
+        ]
+        ports = {each.name: each.port for each in (fast, *caching, *large)}
+        cluster = Cluster("east", directory, gateway.authority, ports)
         stack.callback(cluster.process.kill)
         gateway.base = replace(gateway.base, entrances=(cluster.entrance,))
         await stack.enter_async_context(gateway)
@@ -57,7 +61,10 @@ async def measure(directory):
         cost = await _beside_bare_envoy(gateway, cluster, directory)
         await _beside_litellm(gateway, cost, fast, directory)
         await _stall(gateway, cluster.replica(caching[0].name), directory)
-        await _beside_round_robin(gateway, [cluster.replica(each.name) for each in caching])
+        for engines, users, rounds in ((caching, 12, 15), (large, 96, 6)):
+            await _beside_round_robin(
+                gateway, [cluster.replica(each.name) for each in engines], users, rounds
+            )
         await _thousand_services(gateway, cluster)
 
 
@@ -174,8 +181,8 @@ async def _stall(gateway, replica, directory):
         report(f"Longest pause in a stream, beside requests of 15 MiB of {kind}", pause * 1000, " ms")
 
 
-async def _beside_round_robin(gateway, replicas):
-    """Twelve users chat for six turns under one system prompt, with engines that cache prefixes."""
+async def _beside_round_robin(gateway, replicas, users, rounds):
+    """The users chat for six turns under one system prompt, with engines that cache prefixes."""
 
     async def chat(topic):
         messages, waits = [{"role": "system", "content": "Be brief."}], []
@@ -193,10 +200,11 @@ async def _beside_round_robin(gateway, replicas):
         return waits
 
     async def mean_wait(policy):
-        rounds = [
-            await asyncio.gather(*(chat(f"{policy} {n} {user}") for user in range(12))) for n in range(15)
+        played = [
+            await asyncio.gather(*(chat(f"{policy} {n} {user}") for user in range(users)))
+            for n in range(rounds)
         ]
-        return statistics.mean(wait for users in rounds for waits in users for wait in waits)
+        return statistics.mean(wait for chats in played for waits in chats for wait in waits)
 
     await gateway.serve(service("team/chat", *replicas))
     hashed = await mean_wait("hashed")
@@ -206,7 +214,7 @@ async def _beside_round_robin(gateway, replicas):
     }
     await gateway.run(Bundle("round-robin", files))
     in_turn = await mean_wait("in turn")
-    report("Mean first token with PrefixCache", hashed * 1000, " ms")
+    report(f"Mean first token of {users} users with PrefixCache", hashed * 1000, " ms")
     report("PrefixCache over round robin", hashed / in_turn, "x", at_most=0.6)
 
 

@@ -35,6 +35,7 @@ _MAX_REQUESTS = 65536
 # Envoy's default Maglev table of 65,537 entries is too large to build for each of 1,000 services.
 _MAGLEV_TABLE_SIZE = 5003
 # A replica takes at most this percentage of its fair share before conversations overflow to others.
+# Envoy rounds the share up, and then admits one request more.
 _LOAD_BOUND_PERCENT = 125
 _BY_DNS = {"type": "STRICT_DNS", "dns_lookup_family": "V4_PREFERRED"}
 # Envoy's default is to try unhealthy hosts while most hosts are unhealthy.
