@@ -7,40 +7,57 @@ import json
 import signal
 import socket
 
+import pytest
+
 from inference_operator.gateway.fleet.config import MIB
 from inference_operator.gateway.fleet.envoy import bundle
 from tests.sandbox.waiting import consistently, eventually
 from tests.sandbox.workload.envoy_config import connection_manager
 from tests.support.fleet_gateway import LOOPBACK, TEAM_KEY, Cluster, Gateway, service
 
-SPEECH = b"." * (12 * MIB)
-
 
 @contextlib.asynccontextmanager
-async def unread_speech(gateway, scripted):
-    """Ask for an answer that the sockets cannot hold, and yield its reader once Envoy has all of it."""
-    scripted.headers, scripted.chunks = {"Content-Length": str(len(SPEECH))}, [SPEECH]
-    await gateway.serve(service("team/speech", scripted.provider()))
-    before, body = len(gateway.log_lines("team/speech")), '{"model":"team/speech"}'
+async def unread_speech(gateway, scripted, mebibytes):
+    """Ask for an answer that the sockets cannot hold, and yield its reader."""
+    scripted.headers, scripted.chunks = {"Content-Length": str(mebibytes * MIB)}, [b"." * (mebibytes * MIB)]
+    body = '{"model":"team/speech"}'
     reader, writer = await asyncio.open_connection(LOOPBACK, gateway.base.port, ssl=gateway.trust)
     writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
     headers = f"Host: x\r\nx-api-key: {TEAM_KEY}\r\nConnection: close\r\nContent-Length: {len(body)}"
     writer.write(f"POST /v1/audio/speech HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode())
     with contextlib.closing(writer):
-        await eventually(lambda: len(gateway.log_lines("team/speech")) > before)
         yield reader
 
 
-async def test_a_caller_who_pauses_gets_the_whole_answer_even_from_a_stopping_pod(fleet, scripted, tmp_path):
-    async with (
-        Gateway(tmp_path, fleet.gateway.authority) as gateway,
-        unread_speech(gateway, scripted) as reader,
-    ):
-        gateway.sidecar.send(signal.SIGTERM)
-        drained = asyncio.ensure_future(gateway.session.get(f"{gateway.sidecar_url}/drained"))
+@pytest.fixture
+async def own_gateway(fleet, scripted, tmp_path):
+    async with Gateway(tmp_path, fleet.gateway.authority) as gateway:
+        await gateway.serve(service("team/speech", scripted.provider()))
+        yield gateway
+
+
+def stop(gateway):
+    """Begin the pod's shutdown, and return what its preStop hook waits for."""
+    gateway.sidecar.send(signal.SIGTERM)
+    return asyncio.ensure_future(gateway.session.get(f"{gateway.sidecar_url}/drained"))
+
+
+async def test_a_caller_who_pauses_gets_the_whole_answer_even_from_a_stopping_pod(own_gateway, scripted):
+    async with unread_speech(own_gateway, scripted, 12) as reader:
+        # The line is written once Envoy has the whole answer in its buffer.
+        await eventually(lambda: own_gateway.log_lines("team/speech"))
+        drained = stop(own_gateway)
         await consistently(lambda: not drained.done(), seconds=2)
-        assert (await reader.read()).count(b".") >= len(SPEECH)
+        assert (await reader.read()).count(b".") >= 12 * MIB
         assert (await drained).ok
+
+
+async def test_so_does_one_whose_answer_is_too_large_for_the_first_buffer(own_gateway, scripted):
+    assert (await stop(own_gateway)).ok
+    async with unread_speech(own_gateway, scripted, 40) as reader:
+        # A draining Envoy begins to close a connection 5 seconds after its answer's headers.
+        await consistently(lambda: not own_gateway.log_lines("team/speech"), seconds=7)
+        assert (await reader.read()).count(b".") >= 40 * MIB
 
 
 async def test_a_burst_on_a_new_connection_is_not_refused_by_the_entrance(fleet, gateway, tmp_path):

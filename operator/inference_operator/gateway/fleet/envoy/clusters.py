@@ -37,7 +37,16 @@ _MAGLEV_TABLE_SIZE = 5003
 # A replica takes at most this percentage of its fair share before conversations overflow to others.
 # Envoy rounds the share up, and then admits one request more.
 _LOAD_BOUND_PERCENT = 125
-_BY_DNS = {"type": "STRICT_DNS", "dns_lookup_family": "V4_PREFERRED"}
+# Envoy fills a new connection before it has heard the peer's limit. This is Envoy Gateway's.
+_ENTRANCE_STREAMS = 100
+# If a provider speaks only HTTP/1.1, the requests that were to share a connection connect one after another.
+_PROVIDER_STREAMS = 8
+_BY_DNS = {
+    "type": "STRICT_DNS",
+    "dns_lookup_family": "V4_PREFERRED",
+    # A changed cluster has no address until a lookup succeeds. The default of 5 seconds outlasts the retries.
+    "dns_failure_refresh_rate": {"base_interval": "0.25s", "max_interval": "5s"},
+}
 # Envoy's default is to try unhealthy hosts while most hosts are unhealthy.
 _NO_PANIC = {"healthy_panic_threshold": {"value": 0}}
 
@@ -207,7 +216,7 @@ def _entrance(entrance: Entrance, config: Config) -> Message:
         extension("distrust", "filters.http.header_mutation.v3.HeaderMutation", mutations=distrust),
         extension("codec", "filters.http.upstream_codec.v3.UpstreamCodec"),
     ]
-    http2 = {"http2_protocol_options": _http2(ping_interval="2s", ping_timeout="10s")}
+    http2 = {"http2_protocol_options": _http2(_ENTRANCE_STREAMS, ping_interval="2s", ping_timeout="10s")}
     return {
         **_origin(entrance),
         "transport_socket": tls,
@@ -244,10 +253,11 @@ def _provider(provider: Provider, config: Config) -> Message:
     }
     if not provider.tls:
         return cluster
+    http2 = _http2(_PROVIDER_STREAMS, ping_interval="15s", ping_timeout="10s")
     return {
         **cluster,
         "transport_socket": _tls(provider.host, {"filename": config.system_roots}),
-        **_protocol(auto_config={"http2_protocol_options": _http2(ping_interval="15s", ping_timeout="10s")}),
+        **_protocol(auto_config={"http2_protocol_options": http2}),
     }
 
 
@@ -276,12 +286,11 @@ def _tls(server_name: str, trusted: Message, **common: object) -> Message:
     )
 
 
-def _http2(*, ping_interval: str, ping_timeout: str) -> Message:
+def _http2(streams: int, *, ping_interval: str, ping_timeout: str) -> Message:
     """Return HTTP/2 options that reset the requests to a peer that has gone dark, but not to a slow one."""
     return {
         "connection_keepalive": {"interval": ping_interval, "timeout": ping_timeout},
-        # This is Envoy Gateway's limit. Envoy fills a new connection before it has heard the peer's.
-        "max_concurrent_streams": 100,
+        "max_concurrent_streams": streams,
     }
 
 

@@ -135,7 +135,13 @@ def _front(config: Config) -> Message:
 def _hop() -> Message:
     lua = extension(LUA, _LUA, default_source_code={"inline_string": hop_script()}, clear_route_cache=False)
     manager = _connection_manager(
-        HOP, [lua], rds=_routes_from_file(HOP), stream_idle_timeout="0s", generate_request_id=False
+        HOP,
+        [lua],
+        rds=_routes_from_file(HOP),
+        stream_idle_timeout="0s",
+        # While it drains, Envoy would drop the part of an answer that a slow caller has yet to make room for.
+        delayed_close_timeout="0s",
+        generate_request_id=False,
     )
     return {
         "name": HOP,
