@@ -17,7 +17,7 @@ def local_replies() -> Message:
         "access_loggers.filters.cel.v3.ExpressionFilter",
         expression="response.code_details == 'overload'",
     )
-    mappers = [
+    mappers: list[Message] = [
         # Envoy sends these two before any filter has run.
         {
             "filter": {"status_code_filter": {"comparison": {"op": "EQ", "value": too_large}}},
