@@ -15,8 +15,8 @@ from inference_operator.clock import Clock
 from inference_operator.settings import ENV_PREFIX, Settings
 
 # At the default pace, a reconcile's objects reach the oldest generation and set off full collections, which
-# take a fifth of the CPU in a large fleet.
-_GC_THRESHOLDS = (10_000, 10, 10)
+# take a fifth of the CPU in a large fleet. Those must not be rare either: the SDKs' answers hold cycles.
+_GC_THRESHOLDS = (10_000, 10, 2)
 
 
 class CannotRun(click.ClickException):
@@ -60,6 +60,8 @@ async def _run(settings: Settings, kubeconfig: str | None, context: str | None) 
     from inference_operator.kube.login import LoginError, control_endpoint
     from inference_operator.runtime.operator import StartupError, run_operator
 
+    # A full collection waits until a quarter of the old objects are new. The modules would count as old.
+    gc.freeze()
     try:
         await run_operator(settings, await control_endpoint(kubeconfig, context, Clock()))
     except (LoginError, StartupError) as error:
