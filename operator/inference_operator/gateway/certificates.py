@@ -28,7 +28,7 @@ class KeyPair:
 
     @classmethod
     def parse(cls, certificate_pem: str, key_pem: str) -> Self:
-        """Check that Envoy can serve the two. Raises ValueError, whose message quotes neither."""
+        """Check the certificate, and that the key is its own. Raises ValueError, which quotes neither."""
         try:
             chain = x509.load_pem_x509_certificates(certificate_pem.encode())
         except ValueError:

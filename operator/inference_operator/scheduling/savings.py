@@ -249,8 +249,8 @@ def _outclasses(pool: Pool, own: Pool, free: FreeCapacity | None) -> bool:
     """Return whether a pool's free GPUs are no bargain: a replica on one would keep a dearer node running."""
     # A node that another replica waits for has free GPUs too, before it is usable or even launched.
     nodes = max(pool.usable, free.in_use if free else 0)
-    pays = any(not each.reserved for each in pool.offerings.running)
-    price = _least_price(pool) if pays else pool.offerings.node_price(buying=True)
+    has_unreserved = any(not each.reserved for each in pool.offerings.running)
+    price = _least_price(pool) if has_unreserved else pool.offerings.node_price(buying=True)
     own_price = _least_price(own)
     if price == UNKNOWN or price <= own_price or nodes <= pool.floor:
         return False

@@ -15,7 +15,8 @@ from inference_operator.clock import Clock
 from inference_operator.settings import ENV_PREFIX, Settings
 
 # At the default pace, a reconcile's objects reach the oldest generation and set off full collections, which
-# take a fifth of the CPU in a large fleet. Those must not be rare either: the SDKs' answers hold cycles.
+# take a fifth of the CPU in a large fleet. The last threshold is low because the cloud SDKs' responses hold
+# reference cycles, and only a full collection frees the old ones.
 _GC_THRESHOLDS = (10_000, 10, 2)
 
 
@@ -60,7 +61,8 @@ async def _run(settings: Settings, kubeconfig: str | None, context: str | None) 
     from inference_operator.kube.login import LoginError, control_endpoint
     from inference_operator.runtime.operator import StartupError, run_operator
 
-    # A full collection waits until a quarter of the old objects are new. The modules would count as old.
+    # CPython puts off a full collection until the oldest generation has grown by a quarter. Freezing takes
+    # the imported modules out of that count, so garbage is freed sooner.
     gc.freeze()
     try:
         await run_operator(settings, await control_endpoint(kubeconfig, context, Clock()))

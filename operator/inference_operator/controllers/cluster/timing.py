@@ -11,7 +11,7 @@ from inference_operator.settings import Settings
 # As a share of the interval.
 _SOONEST_SECOND_AUDIT = 0.2
 # A cluster that is not Ready at this age is stuck, and nobody gains if it is polled more often.
-_START_TIME = timedelta(minutes=30)
+_LONGEST_START = timedelta(minutes=30)
 
 
 class Timing:
@@ -59,7 +59,7 @@ class Timing:
     def is_starting(self, cluster: InferenceCluster) -> bool:
         """Return whether the cluster is new and on its way to Ready."""
         age = self._clock.now() - datetime.fromisoformat(cluster.metadata.creation_timestamp or "")
-        return age < _START_TIME and cluster.status.holds("Reconciling")
+        return age < _LONGEST_START and cluster.status.holds("Reconciling")
 
     def delay(self, *, changing: bool, starting: bool = False) -> float:
         """Return the seconds until the next reconcile."""

@@ -52,7 +52,7 @@ async def test_a_caller_who_pauses_gets_the_whole_answer_even_from_a_stopping_po
         assert (await drained).ok
 
 
-async def test_so_does_one_whose_answer_is_too_large_for_the_first_buffer(own_gateway, scripted):
+async def test_a_draining_proxy_keeps_an_answer_that_overflows_its_front_buffer(own_gateway, scripted):
     assert (await stop(own_gateway)).ok
     async with unread_speech(own_gateway, scripted, 40) as reader:
         # A draining Envoy begins to close a connection 5 seconds after its answer's headers.

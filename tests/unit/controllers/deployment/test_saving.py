@@ -102,7 +102,7 @@ async def test_a_free_gpu_on_a_dearer_node_attracts_no_replica():
     assert (where(world, "chat"), where(world, "large")) == (["cheap"], ["dear"])
 
 
-async def test_nor_does_one_on_a_dearer_node_that_is_still_booting():
+async def test_a_free_gpu_on_a_dearer_node_that_is_still_booting_attracts_no_replica():
     world = InMemoryFleet(cheap=1, dear=(1, 8))
     for name, price in (("cheap", "0.8"), ("dear", "55")):
         world.clusters[name].price, world.clusters[name].minimum = price, 0

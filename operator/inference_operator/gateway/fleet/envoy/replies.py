@@ -30,7 +30,7 @@ def local_replies() -> Message:
             "body": _error("server_error", "unavailable", "The gateway is short of memory."),
             "headers_to_add": [{"header": {"key": "retry-after", "value": "10"}}],
         },
-        # The script leaves JSON alone. It would otherwise add a body, which the answer to HEAD may not have.
+        # answer.lua gives a body to each error that is not JSON, and the answer to HEAD may not have one.
         {"filter": {"header_filter": {"header": {"name": ":method", "string_match": {"exact": "HEAD"}}}}},
     ]
     return {"mappers": [each | {"body_format_override": _AS_JSON} for each in mappers]}
