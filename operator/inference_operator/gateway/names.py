@@ -23,6 +23,10 @@ API_KEYS_SECRET = "api-keys"
 CERTIFICATE_SECRET = "certificate"
 AUTHORITY_SECRET = "certificate-authority"
 
+# Every proxy runs this, and so do the tests. Its minor version has to be the pinned Envoy Gateway's.
+ENVOY_REPOSITORY = "docker.io/envoyproxy/envoy"
+ENVOY_IMAGE = f"{ENVOY_REPOSITORY}:distroless-v1.39.3"
+
 # Where the proxies run, unless Envoy Gateway is the user's own.
 PROXY_NAMESPACE = "envoy-gateway-system"
 

@@ -1,13 +1,14 @@
 """What the gateway needs to know of the stack that it runs on. Pure."""
 
 from inference_operator.gateway.cluster.request import GatewayRequest
+from inference_operator.gateway.names import ENVOY_IMAGE, ENVOY_REPOSITORY
+from inference_operator.kube.kinds import Object
 from inference_operator.stack.catalogue import ENVOY_GATEWAY
 from inference_operator.stack.contract import StackRequest
 from inference_operator.stack.placement import on_host_pool
-from inference_operator.stack.plan import mirrored
+from inference_operator.stack.plan import effective_spec, mirrored
 
 _DEFAULT_CONTROLLER = "gateway.envoyproxy.io/gatewayclass-controller"
-_ENVOY_IMAGE = "docker.io/envoyproxy/envoy"
 
 
 def gateway_request(request: StackRequest, image_registry: str = "") -> GatewayRequest:
@@ -19,8 +20,19 @@ def gateway_request(request: StackRequest, image_registry: str = "") -> GatewayR
         request.system_nodes,
         scheduling=on_host_pool(request),
         controller_name=_controller_name(request),
-        image_repository=mirrored(_ENVOY_IMAGE, image_registry) if image_registry else None,
+        image=_image(request, image_registry),
     )
+
+
+def _image(request: StackRequest, registry: str) -> Object:
+    """Return the proxies' image, or at most its repository if the user has chosen Envoy Gateway's version.
+
+    Envoy Gateway's own default lacks Envoy's later security fixes.
+    """
+    spec = effective_spec(ENVOY_GATEWAY, request.cluster.spec.stack, request.needs)
+    if spec.mode == "Install" and spec.version in (None, ENVOY_GATEWAY.version):
+        return {"image": mirrored(ENVOY_IMAGE, registry) if registry else ENVOY_IMAGE}
+    return {"imageRepository": mirrored(ENVOY_REPOSITORY, registry)} if registry else {}
 
 
 def _controller_name(request: StackRequest) -> str:

@@ -266,7 +266,7 @@ async def test_a_mirrors_proxy_image_and_an_existing_clusters_placement_are_vali
     await workload.delete(proxy)
 
     container = dig(stored, "spec.provider.kubernetes.envoyDeployment.container")
-    assert container == {"imageRepository": "mirror.example:5000/cache/envoyproxy/envoy"}
+    assert container == {"image": "mirror.example:5000/cache/envoyproxy/envoy:distroless-v1.39.3"}
 
 
 async def test_turning_envoy_gateway_off_takes_the_load_balancer_away_first(driver, workload):

@@ -220,6 +220,8 @@ def connection_manager(policy: Object | None) -> Object:
             "initial_connection_window_size": _size(http2.get("initialConnectionWindowSize", "1Mi")),
             "initial_stream_window_size": _size(http2.get("initialStreamWindowSize", "64Ki")),
             "max_concurrent_streams": http2.get("maxConcurrentStreams", 100),
+            "override_stream_error_on_invalid_http_message": http2.get("onInvalidMessage")
+            == "TerminateStream",
         },
         "stream_idle_timeout": _duration(timeouts.get("streamIdleTimeout", "5m")),
         "http_filters": [

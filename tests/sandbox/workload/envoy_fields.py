@@ -94,7 +94,12 @@ MODELLED = {
         ),
         tcpKeepalive=_KEEPALIVE,
         timeout=_fields(http=_fields("streamIdleTimeout", "idleTimeout")),
-        http2=_fields("maxConcurrentStreams", "initialStreamWindowSize", "initialConnectionWindowSize"),
+        http2=_fields(
+            "maxConcurrentStreams",
+            "initialStreamWindowSize",
+            "initialConnectionWindowSize",
+            "onInvalidMessage",
+        ),
         tls=_fields(
             "alpnProtocols",
             minVersion={"1.2", "1.3"},

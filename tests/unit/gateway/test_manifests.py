@@ -3,6 +3,7 @@ import pytest
 from inference_operator.api.inference_cluster import GatewaySpec
 from inference_operator.gateway.cluster import manifests
 from inference_operator.gateway.cluster.request import serves_tls
+from inference_operator.gateway.names import ENVOY_IMAGE
 from inference_operator.kube.needs import ClusterNeeds
 from inference_operator.stack.gateway import gateway_request
 from tests.integration.stack.driver import request
@@ -50,3 +51,17 @@ def test_the_gateway_class_follows_a_controller_name_in_the_charts_values():
     values = {"config": {"envoyGateway": {"gateway": {"controllerName": "example.com/ours"}}}}
     spec = {"stack": {"components": {"gateway-helm": {"values": values}}}}
     assert gateway_request(request(spec)).controller_name == "example.com/ours"
+
+
+@pytest.mark.parametrize(
+    ("chart", "registry", "container"),
+    [
+        ({}, "", {"image": ENVOY_IMAGE}),
+        ({"version": "v1.10.0"}, "", None),
+        ({"mode": "Existing"}, "mirror.example", {"imageRepository": "mirror.example/envoyproxy/envoy"}),
+    ],
+)
+def test_envoys_version_is_pinned_only_along_with_envoy_gateways(chart, registry, container):
+    stack = request({"stack": {"components": {"gateway-helm": chart}}})
+    proxy = manifests.envoy_proxy(gateway_request(stack, registry))
+    assert proxy["spec"]["provider"]["kubernetes"]["envoyDeployment"].get("container") == container

@@ -17,6 +17,7 @@ from inference_operator.gateway.cluster.status import latest_warning
 from inference_operator.gateway.fleet import names, proxies
 from inference_operator.gateway.fleet.monitoring import ensure_monitor, proxy_monitor
 from inference_operator.gateway.fleet.teardown import remove_proxies
+from inference_operator.gateway.names import ENVOY_IMAGE
 from inference_operator.kube.apply import BlockedError, annotation, is_terminating
 from inference_operator.kube.client import KubeError
 from inference_operator.kube.conditions import Condition, to_conditions
@@ -154,8 +155,7 @@ class GatewayReconciler:
     async def _ensure_proxies(self, gateway: InferenceGateway, host: Host) -> None:
         registry = self._settings.image_registry
         envoy, sidecar = (
-            mirrored(image, registry) if registry else image
-            for image in (proxies.ENVOY_IMAGE, proxies.SIDECAR_IMAGE)
+            mirrored(image, registry) if registry else image for image in (ENVOY_IMAGE, proxies.SIDECAR_IMAGE)
         )
         await host.applier.ensure(proxies.peers_service())
         await host.applier.ensure(proxies.deployment(gateway.spec, host.request, envoy, sidecar))

@@ -25,9 +25,9 @@ def envoy_proxy(request: GatewayRequest) -> Object:
     if constraints := spread(request, names.PROXY_LABELS):
         pod["topologySpreadConstraints"] = constraints
     deployment: Object = {"replicas": _PROXIES, "pod": pod}
-    if request.image_repository:
+    if request.image:
         # The chart's own setting is only a default, which an EnvoyProxy replaces whole.
-        deployment["container"] = {"imageRepository": request.image_repository}
+        deployment["container"] = request.image
     kubernetes = {
         "envoyService": load_balancer(request, exposure=spec.exposure, allowed_cidrs=spec.allowed_cidrs),
         "envoyDeployment": deployment,

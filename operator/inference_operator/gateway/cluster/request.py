@@ -21,8 +21,8 @@ class GatewayRequest:
     scheduling: Object
     # The name under which Envoy Gateway claims GatewayClasses.
     controller_name: str
-    # A mirror's repository for Envoy. None leaves Envoy Gateway's default.
-    image_repository: str | None = None
+    # The fields of the proxies' container that name its image. With none, Envoy Gateway chooses.
+    image: Object
 
     @property
     def spec(self) -> GatewaySpec:

@@ -27,8 +27,20 @@ _HAS_CLIENT_CERTIFICATE = {"name": "x-forwarded-client-cert", "type": "RegularEx
 # A node that has acknowledged nothing for this long is dark. Its kernel answers for a busy engine, unless
 # that reads nothing for as long from a request that is larger than the socket's buffer.
 _DARK_SECONDS = 10
-# Envoy Gateway has no field for this, so it goes into the file that the proxies start from.
-BOOTSTRAP = {"cluster_manager": {"upstream_bind_config": user_timeout(_DARK_SECONDS)}}
+# Envoy takes 250 early cancellations for an attack, and ends the connection with everyone's answers on it.
+_ANY_CANCELLATIONS = {"overload.premature_reset_total_stream_count": 10**9}
+# Envoy Gateway has no fields for these, so they go into the file that the proxies start from.
+BOOTSTRAP = {
+    "cluster_manager": {"upstream_bind_config": user_timeout(_DARK_SECONDS)},
+    "layered_runtime": {"layers": [{"name": "entrance", "static_layer": _ANY_CANCELLATIONS}]},
+}
+_HTTP2 = {
+    # The default of 64 KiB would hold a long prompt to 1 MB a second between continents.
+    "initialStreamWindowSize": "4Mi",
+    # All callers share a connection, so neither a stalled request nor an invalid one may stop it.
+    "initialConnectionWindowSize": "1Gi",
+    "onInvalidMessage": "TerminateStream",
+}
 
 
 def certificate_secret(certificate: KeyPair) -> Object:
@@ -62,8 +74,7 @@ def policies(request: GatewayRequest) -> tuple[Object, Object]:
         "targetRefs": [_GATEWAY],
         "tls": {"clientValidation": {"caCertificateRefs": [_secret_ref(names.ENTRANCE_CLIENT_CA)]}},
         "headers": client["spec"]["headers"] | {"xForwardedClientCert": {"mode": "SanitizeSet"}},
-        # The default window of 64 KiB would hold a long prompt to 1 MB a second between continents.
-        "http2": {"initialStreamWindowSize": "4Mi", "initialConnectionWindowSize": "24Mi"},
+        "http2": _HTTP2,
     }
     # The check makes Envoy drop its idle connections to a node that has gone dark. It only connects, since a
     # busy engine can be slow to answer. Envoy's panic threshold stays, so a replica's only pod is always

@@ -17,8 +17,6 @@ from inference_operator.kube.apply import digest, manifest
 from inference_operator.kube.kinds import DEPLOYMENT, SECRET, SERVICE, Object
 from inference_operator.serving.names import POD_DISRUPTION_BUDGET
 
-# The version that the pinned Envoy Gateway runs, and that the tests run.
-ENVOY_IMAGE = "docker.io/envoyproxy/envoy:distroless-v1.39.0"
 SIDECAR_IMAGE = "docker.io/library/python:3.13-slim"
 # A Secret holds 1 MiB, and the sidecar's source is in it too.
 MAX_BUNDLE_BYTES = 1_000_000

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from inference_operator.gateway.fleet.proxies import ENVOY_IMAGE
+from inference_operator.gateway.names import ENVOY_IMAGE
 
 _LLM_D_VERSION = "v0.9.0"
 

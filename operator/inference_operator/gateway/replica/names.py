@@ -16,6 +16,8 @@ SERVES_PREFILL = "prefill"
 PHASE = "llm-d.ai/role"
 ENGINE_TYPE = "llm-d.ai/engine-type"
 ACTIVE_PORTS = "llm-d.ai/active-ports"
+# The request header in which a picker names the pod that it has chosen.
+DESTINATION_HEADER = "x-gateway-destination-endpoint"
 
 # Far from the ports that engines and their libraries use by default.
 PROXY_PORT = 18400

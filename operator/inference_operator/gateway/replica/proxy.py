@@ -20,11 +20,11 @@ from inference_operator.gateway.fleet.envoy.protos import (
 )
 from inference_operator.gateway.names import REQUEST_BUFFER_BYTES
 from inference_operator.gateway.replica import scripts
+from inference_operator.gateway.replica.names import DESTINATION_HEADER
 
-_DESTINATION_HEADER = "x-gateway-destination-endpoint"
 # Callers may not set these. They choose the address or the rank that gets the prompt, or replace its model.
 _INTERNAL_HEADERS = (
-    _DESTINATION_HEADER,
+    DESTINATION_HEADER,
     "x-prefiller-host-port",
     "x-encoder-hosts-ports",
     "x-data-parallel-host-port",
@@ -122,7 +122,7 @@ class Proxy:
             "envoy.cluster.dns",
             "clusters.dns.v3.DnsCluster",
             dns_refresh_rate="2s",
-            dns_lookup_family="V4_PREFERRED",
+            dns_lookup_family="V4_ONLY",
         )
         endpoint = {
             "address": socket_address(self.picker_host, self.picker_port),
@@ -183,8 +183,7 @@ def _picking(removed_headers: list[str]) -> Message:
         {"routes": [_route({"prefix": "/"}, _PICKED_POD)], "request_headers_to_remove": removed_headers},
         _lua("keep", scripts.KEEP_BODY),
         ask,
-        _lua("restore", scripts.RESTORE_BODY),
-        _lua("first", scripts.FIRST_DESTINATION),
+        _lua("follow", scripts.FOLLOW_PICKER),
         local_reply_config={"mappers": [try_again]},
     )
     return _listener(_PICKING, manager, internal_listener={})
@@ -197,7 +196,7 @@ def _picked_pod() -> Message:
         _PICKED_POD,
         type="ORIGINAL_DST",
         lb_policy="CLUSTER_PROVIDED",
-        original_dst_lb_config={"use_http_header": True, "http_header_name": _DESTINATION_HEADER},
+        original_dst_lb_config={"use_http_header": True, "http_header_name": DESTINATION_HEADER},
         upstream_connection_options={"tcp_keepalive": keepalive},
         upstream_bind_config=user_timeout(25),
     )

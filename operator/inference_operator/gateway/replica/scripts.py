@@ -1,5 +1,7 @@
 """The Lua scripts of a routed replica's proxy."""
 
+from inference_operator.gateway.replica.names import DESTINATION_HEADER
+
 # With these fields a caller could have a decode engine fetch another prompt's cache, or call any address.
 # They are found as keys at any depth. A prompt that mentions one passes, since its quotes are escaped.
 REFUSE_TRANSFER_FIELDS = r"""
@@ -40,21 +42,15 @@ function envoy_on_request(handle)
   end
 end
 """
-RESTORE_BODY = """
+FOLLOW_PICKER = f"""
 function envoy_on_request(handle)
   local kept = handle:streamInfo():dynamicMetadata():get("request")
   if kept then
     handle:body(true):setBytes(kept.body)
     handle:headers():replace("content-length", tostring(#kept.body))
   end
-end
-"""
-
-# A picker can be configured to name several pods, the best first. Envoy understands only one.
-FIRST_DESTINATION = """
-function envoy_on_request(handle)
-  local name = "x-gateway-destination-endpoint"
-  local first = (handle:headers():get(name) or ""):match("^([^,]+),")
-  if first then handle:headers():replace(name, first) end
+  -- A picker can be configured to name several pods, the best first. Envoy understands only one.
+  local first = (handle:headers():get("{DESTINATION_HEADER}") or ""):match("^([^,]+),")
+  if first then handle:headers():replace("{DESTINATION_HEADER}", first) end
 end
 """

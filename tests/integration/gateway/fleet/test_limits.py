@@ -5,28 +5,15 @@ import contextlib
 import io
 import json
 import signal
-import socket
 
 import pytest
 
 from inference_operator.gateway.fleet.config import MIB
 from inference_operator.gateway.fleet.envoy import bundle
+from tests.integration.gateway.fleet.slow_caller import unread_speech
 from tests.sandbox.waiting import consistently, eventually
 from tests.sandbox.workload.envoy_config import connection_manager
-from tests.support.fleet_gateway import LOOPBACK, TEAM_KEY, Cluster, Gateway, service
-
-
-@contextlib.asynccontextmanager
-async def unread_speech(gateway, scripted, mebibytes):
-    """Ask for an answer that the sockets cannot hold, and yield its reader."""
-    scripted.headers, scripted.chunks = {"Content-Length": str(mebibytes * MIB)}, [b"." * (mebibytes * MIB)]
-    body = '{"model":"team/speech"}'
-    reader, writer = await asyncio.open_connection(LOOPBACK, gateway.base.port, ssl=gateway.trust)
-    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
-    headers = f"Host: x\r\nx-api-key: {TEAM_KEY}\r\nConnection: close\r\nContent-Length: {len(body)}"
-    writer.write(f"POST /v1/audio/speech HTTP/1.1\r\n{headers}\r\n\r\n{body}".encode())
-    with contextlib.closing(writer):
-        yield reader
+from tests.support.fleet_gateway import LOOPBACK, Cluster, Gateway, service
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import aiohttp
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from inference_operator.gateway.replica.proxy import PICKER_MESSAGE_BYTES, Proxy
 from tests.sandbox import binaries
@@ -117,6 +119,22 @@ async def test_a_caller_cannot_tell_a_decode_engine_where_to_fetch_a_cache(pod):
             assert "is set between the engines" in (await response.json())["error"]["message"]
     for mention in (plain, "kv_transfer_params"):
         assert (await pod.ask(messages=[{"role": "user", "content": mention}])).ok
+
+
+async def test_a_websocket_passes_the_guard_of_a_decode_engine(pod):
+    async def echo(request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        await socket.send_str(await socket.receive_str())
+        return socket
+
+    pod.own.kill()
+    async with (
+        RawTestServer(echo, host=LOOPBACK, port=pod.own.port),
+        aiohttp.ClientSession(pod.url) as session,
+        session.ws_connect("/v1/realtime") as socket,
+    ):
+        await socket.send_str("Hello")
+        assert await socket.receive_str(timeout=10) == "Hello"
 
 
 async def test_the_pod_itself_answers_whatever_goes_wrong_with_picking(pod):

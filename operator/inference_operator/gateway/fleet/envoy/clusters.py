@@ -43,7 +43,8 @@ _ENTRANCE_STREAMS = 100
 _PROVIDER_STREAMS = 8
 _BY_DNS = {
     "type": "STRICT_DNS",
-    "dns_lookup_family": "V4_PREFERRED",
+    # If it also asks for IPv6 and gets none, Envoy takes a failed lookup to mean that the host is gone.
+    "dns_lookup_family": "V4_ONLY",
     # A changed cluster has no address until a lookup succeeds. The default of 5 seconds outlasts the retries.
     "dns_failure_refresh_rate": {"base_interval": "0.25s", "max_interval": "5s"},
 }
@@ -291,6 +292,9 @@ def _http2(streams: int, *, ping_interval: str, ping_timeout: str) -> Message:
     return {
         "connection_keepalive": {"interval": ping_interval, "timeout": ping_timeout},
         "max_concurrent_streams": streams,
+        # All callers share a connection, so neither a stalled answer nor an invalid one may stop it.
+        "initial_connection_window_size": 2**31 - 1,
+        "override_stream_error_on_invalid_http_message": True,
     }
 
 

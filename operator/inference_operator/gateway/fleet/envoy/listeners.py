@@ -30,6 +30,7 @@ _API_KEY_AUTH = "filters.http.api_key_auth.v3.ApiKeyAuth"
 _LUA = "filters.http.lua.v3.Lua"
 # Room for what front.lua adds to a body of the largest size.
 _EDIT_BYTES = 4096
+_SMALL_EVENT_BYTES = 64
 # An entrance resets a stream with over 100 headers or 60 KiB of them, which would count against the replica.
 # These leave room for what is added on the way there.
 _MAX_HEADERS, _MAX_HEADERS_KIB = 85, 56
@@ -70,8 +71,8 @@ def keys(config: Config) -> Message:
 def _front(config: Config) -> Message:
     # A script can hold only as much of a body as fits the connection's buffer, or an HTTP/2 stream's window.
     buffer_bytes = config.max_request_bytes + _EDIT_BYTES
-    # Usage cannot be read from a compressed answer, so none is asked for.
-    dropped = [{"remove": "accept-encoding"}] + [
+    # Usage cannot be read from a compressed answer. Envoy would pass on an empty TE, which HTTP/2 forbids.
+    dropped = [{"remove": name} for name in ("accept-encoding", "te")] + [
         {"remove_on_match": {"key_matcher": {"prefix": prefix}}} for prefix in (INTERNAL_HEADERS, "x-envoy-")
     ]
     manager = _connection_manager(
@@ -90,6 +91,8 @@ def _front(config: Config) -> Message:
         http2_protocol_options={
             "initial_stream_window_size": buffer_bytes,
             "initial_connection_window_size": 2 * buffer_bytes,
+            # Each token is a frame. Envoy ends the connection at this many, so the buffer has to fill first.
+            "max_outbound_frames": buffer_bytes // _SMALL_EVENT_BYTES,
         },
         # Callers reconnect between answers, so a node that has left the load balancer soon relays nothing.
         common_http_protocol_options={"max_connection_duration": "60s", "max_headers_count": _MAX_HEADERS},
