@@ -61,10 +61,9 @@ async def measure(directory):
         cost = await _beside_bare_envoy(gateway, cluster, directory)
         await _beside_litellm(gateway, cost, fast, directory)
         await _stall(gateway, cluster.replica(caching[0].name), directory)
-        for engines, users, rounds in ((caching, 12, 15), (large, 96, 6)):
-            await _beside_round_robin(
-                gateway, [cluster.replica(each.name) for each in engines], users, rounds
-            )
+        for engines, slots, users, rounds in ((caching, 4, 12, 40), (large, 32, 96, 6)):
+            replicas = [cluster.replica(each.name, slots=slots) for each in engines]
+            await _beside_round_robin(gateway, replicas, users, rounds)
         await _thousand_services(gateway, cluster)
 
 

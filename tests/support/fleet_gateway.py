@@ -96,8 +96,8 @@ class Cluster:
         tls = {"require_client_certificate": True, "common_tls_context": common}
         self.process = static_envoy(folder / name, self._port.number, routes, replicas, tls, **settings)
 
-    def replica(self, name, model="engine-model"):
-        return Endpoint(f"{name}.team.replica", self.entrance, f"/team/{name}/v1", model=model)
+    def replica(self, name, model="engine-model", **fields):
+        return Endpoint(f"{name}.team.replica", self.entrance, f"/team/{name}/v1", model=model, **fields)
 
     @contextlib.contextmanager
     def dark(self):

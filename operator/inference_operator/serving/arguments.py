@@ -1,10 +1,11 @@
-"""Which model an engine loads, and by what name it knows it. Pure."""
+"""Which model an engine loads, by what name it knows it, and how many requests it runs. Pure."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from inference_operator.api.container import Container
-from inference_operator.api.model_replica import ModelReplica
+from inference_operator.api.model_replica import ModelReplica, ReplicaEngine
 from inference_operator.api.template_rules import MODELS_PATH
 from inference_operator.serving import names
 from inference_operator.serving.command_line import SERVED_NAME_OPTION, CommandLine, Edit, Invocation
@@ -12,6 +13,8 @@ from inference_operator.serving.command_line import SERVED_NAME_OPTION, CommandL
 SERVED_MODEL_NAME = "MODELPLANE_SERVED_MODEL_NAME"
 
 _LOAD_THE_CACHE = f"--model={MODELS_PATH}"
+_BATCH_OPTIONS = ("--max-num-seqs", "--max-running-requests")
+_COUNT = re.compile(r"[0-9]{1,9}")
 # The working directories of vLLM's and SGLang's images.
 _WORKING_DIRECTORIES = ("/vllm-workspace", "/sgl-workspace/sglang")
 
@@ -75,13 +78,28 @@ def served_model_name(replica: ModelReplica) -> str | None:
     """Return the name that requests to the replica must give as `model`, or None if it cannot be told."""
     if replica.spec.serving.model_name:
         return replica.spec.serving.model_name
-    member = next(each for each in replica.spec.engines[0].members if each.role != "Worker")
-    engine = member.template.spec.engine
+    engine = _server(replica.spec.engines[0])
     if replica.spec.model_cache_ref:
         engine = with_cache(engine, None)
     invocation = CommandLine(engine, {SERVED_MODEL_NAME: offered_model_name(replica)}).engine
     name = invocation.option(SERVED_NAME_OPTION) or invocation.model
     return name.text if name and name.is_known else None
+
+
+def max_running_requests(replica: ModelReplica) -> int | None:
+    """Return how many requests the replica runs before it queues any, if its command lines say so."""
+    total = 0
+    for engine in (each for each in replica.spec.engines if each.phase != "Prefill"):
+        limit = CommandLine(_server(engine)).engine.option(*_BATCH_OPTIONS)
+        if not (limit and _COUNT.fullmatch(limit.text)):
+            return None
+        total += engine.copies * int(limit.text)
+    return total or None
+
+
+def _server(engine: ReplicaEngine) -> Container:
+    """Return the container that takes the engine's requests."""
+    return next(each for each in engine.members if each.role != "Worker").template.spec.engine
 
 
 def _edits(invocation: Invocation, repository: Repository | None) -> Iterator[Edit]:

@@ -1,7 +1,13 @@
 import pytest
 
 from inference_operator.api.container import Container
-from inference_operator.serving.arguments import Repository, repository_folders, served_model_name, with_cache
+from inference_operator.serving.arguments import (
+    Repository,
+    max_running_requests,
+    repository_folders,
+    served_model_name,
+    with_cache,
+)
 from inference_operator.serving.command_line import CommandLine
 from tests.support.models import from_secret, gang, member
 from tests.support.replicas import workloads
@@ -162,3 +168,18 @@ def test_variables_that_refer_to_each_other_stay_small():
     line = CommandLine(engine(command=["sh", "-c", f"vllm serve {'$(A)' * 100}"], env=env))
     assert len(line.engine.model.text) < 4096
     assert not line.engine.model.is_known
+
+
+@pytest.mark.parametrize(
+    ("container", "copies", "slots"),
+    [
+        ({"args": ["org/model", "--max-num-seqs", "4"]}, 1, 4),
+        ({"args": ["org/model", "--max_num_seqs=4"]}, 3, 12),
+        ({"command": SGLANG, "args": ["--max-running-requests=8"]}, 1, 8),
+        (shell("vllm serve org/model --max-num-seqs $FROM_A_SECRET"), 1, None),
+        ({"args": ["org/model", "--max-num-seqs=0"]}, 1, None),
+        ({"args": ["org/model"]}, 1, None),
+    ],
+)
+def test_how_many_requests_a_replica_runs_is_read_from_its_command_line(container, copies, slots):
+    assert max_running_requests(workloads(member(**container), copies=copies).replica) == slots

@@ -19,7 +19,7 @@ from inference_operator.gateway.fleet.config import Endpoint, Entrance, Provider
 from inference_operator.kube.apply import BlockedError
 from inference_operator.kube.kinds import MODEL_REPLICA
 from inference_operator.serving import names as serving
-from inference_operator.serving.arguments import served_model_name
+from inference_operator.serving.arguments import max_running_requests, served_model_name
 
 ENDPOINT_READY = "EndpointReady"
 REPLICA_LABELS = (labels.DEPLOYMENT, labels.CLUSTER, labels.REPLICA_INDEX)
@@ -43,6 +43,7 @@ class RoutedReplica:
     cluster: str
     labels: Mapping[str, str]
     model: str | None
+    slots: int | None
     # None if it served until its cluster could no longer be read. The proxies find out for themselves.
     serving: bool | None
     deleting: bool
@@ -64,6 +65,7 @@ class RoutedReplica:
             # A hand-made replica can name a cluster that no label could.
             metadata.labels | {key: value for key, value in own.items() if len(value) <= 63},
             served_model_name(replica) or None,
+            max_running_requests(replica),
             serving=None if unknown else replica.status.holds("Ready"),
             deleting=metadata.deletion_timestamp is not None,
         )
@@ -122,7 +124,9 @@ def replica_member(replica: RoutedReplica, entrance: Entrance | None, own: Model
     routed = state != "False" if replica.deleting else replica.serving is not False
     endpoint = None
     if routed and entrance:
-        endpoint = Endpoint(replica.endpoint_id, entrance, replica.prefix, model=replica.model)
+        endpoint = Endpoint(
+            replica.endpoint_id, entrance, replica.prefix, model=replica.model, slots=replica.slots
+        )
     name = names.replica_endpoint(replica.name)
     ready = endpoint is not None and state == "True"
     return Member(replica.namespace, name, replica.labels, endpoint, ready, replica=replica)

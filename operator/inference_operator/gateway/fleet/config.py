@@ -49,6 +49,8 @@ class Endpoint:
     # The name that the endpoint knows the model by. With None, the caller's passes through.
     model: str | None = None
     api_key: str | None = field(default=None, repr=False)
+    # How many requests it runs before it queues any, if that is known.
+    slots: int | None = None
 
 
 @dataclass(frozen=True)

@@ -274,13 +274,15 @@ async def test_conversations_stay_on_one_replica_and_spread_over_all(fleet, gate
     assert set().union(*homes) == {"east-0", "east-1", "west-0"}
 
 
-async def test_one_popular_prompt_overflows_to_other_replicas(fleet, gateway):
-    await gateway.serve(service("team/chat", *(fleet.east.replica(f"east-{index}") for index in range(3))))
+@pytest.mark.parametrize(("slots", "requests", "most"), [(None, 18, 9), (4, 9, 4)])
+async def test_one_popular_prompt_overflows_to_other_replicas(fleet, gateway, slots, requests, most):
+    replicas = [fleet.east.replica(f"east-{index}", slots=slots) for index in range(3)]
+    await gateway.serve(service("team/chat", *replicas))
     engines, calls = [fleet.engines[f"east-{index}"] for index in range(3)], []
-    for count in range(1, 19):
+    for count in range(1, requests + 1):
         calls.append(asyncio.create_task(gateway.chat("team/chat", max_tokens=30_000)))
         await eventually(lambda count=count: sum(engine.running for engine in engines) == count)
-    assert max(engine.running for engine in engines) <= 9
+    assert max(engine.running for engine in engines) <= most
     for call in calls:
         call.cancel()
     await eventually(

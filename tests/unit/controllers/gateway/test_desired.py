@@ -49,6 +49,16 @@ async def test_an_entrys_weight_is_divided_among_its_endpoints_and_each_counts_o
     }
 
 
+async def test_a_gateway_is_told_how_many_requests_a_replica_runs():
+    small, own = replica("a-0")
+    small["spec"]["engines"][0]["members"][0]["template"]["spec"]["containers"][0]["args"] = [
+        "--max-num-seqs=4"
+    ]
+    catalog = await catalog_of(gateway(), service("s", "red", entry("a")), small, own, replica("a-1"))
+    [only] = desired_of(catalog).config.services
+    assert [each.endpoint.slots for each in only.backends] == [4, None]
+
+
 @pytest.mark.parametrize(
     ("state", "routed"),
     [

@@ -35,7 +35,6 @@ _MAX_REQUESTS = 65536
 # Envoy's default Maglev table of 65,537 entries is too large to build for each of 1,000 services.
 _MAGLEV_TABLE_SIZE = 5003
 # A replica takes at most this percentage of its fair share before conversations overflow to others.
-# Envoy rounds the share up, and then admits one request more.
 _LOAD_BOUND_PERCENT = 125
 # Envoy fills a new connection before it has heard the peer's limit. This is Envoy Gateway's.
 _ENTRANCE_STREAMS = 100
@@ -159,7 +158,13 @@ def _balancing(service: Service) -> Message:
         # By default, unequal weights are divided by the requests in flight, which inflates a canary's share.
         bias = {"default_value": 0, "runtime_key": "active_request_bias"}
         return {"lb_policy": "LEAST_REQUEST", "least_request_lb_config": {"active_request_bias": bias}}
-    return _maglev(hash_balance_factor=_LOAD_BOUND_PERCENT)
+    return _maglev(hash_balance_factor=_load_bound(service))
+
+
+def _load_bound(service: Service) -> int:
+    """Return the bound, less the one further request that Envoy admits, which a small engine would queue."""
+    slots = [each.endpoint.slots for each in service.backends if each.endpoint.slots]
+    return max(100, _LOAD_BOUND_PERCENT - 100 // min(slots)) if slots else _LOAD_BOUND_PERCENT
 
 
 def _maglev(**hashing: object) -> Message:
