@@ -183,14 +183,20 @@ class Placer:
         candidates = (each for each in self._latest.values() if isinstance(each, _Candidate))
         self._unevaluated |= {each.cluster.name: each.cluster for each in candidates}
 
-    def place_on(self, cluster: ClusterInfo) -> Placement | None:
+    def place_on(self, cluster: ClusterInfo, *, last_resort: Collection[str] = ()) -> Placement | None:
         """Book a place for a successor on its predecessor's cluster, if there is one.
 
         The cluster need not be Ready: it is not while its only node is cordoned, and it takes the successor's
-        pod to bring another.
+        pod to bring another. The pools in `last_resort` are used only if no other will do.
         """
         result = self._evaluate(cluster, needs_ready=False)
-        return self._book(result) if isinstance(result, _Candidate) else None
+        if not isinstance(result, _Candidate):
+            return None
+        if not result.shares.keys().isdisjoint(last_resort):
+            others = {name: pool for name, pool in cluster.pools.items() if name not in last_resort}
+            if isinstance(other := self._choose_pools(replace(cluster, pools=others)), _Candidate):
+                result = replace(other, cluster=cluster)
+        return self._book(result)
 
     def is_too_dear(self, cluster: ClusterInfo) -> bool:
         """Return whether a replica would need far dearer new nodes on this cluster than it does elsewhere."""

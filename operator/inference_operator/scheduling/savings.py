@@ -188,12 +188,7 @@ class _Finder:
         spread = (name for index, name in {**mover.clusters, **moved}.items() if index != replica.index)
         allowed = clusters.values() if replica.key in self._portable else [clusters[replica.cluster]]
         own = clusters[replica.cluster].pools[replica.gangs[0].pool]
-        dearer = {
-            (each.name, pool.name)
-            for each in allowed
-            for pool in each.pools.values()
-            if _outclasses(pool, own, ledger.usage(each).free.get(pool.name))
-        }
+        dearer = {(each.name, pool) for each in allowed for pool in dearer_pools(each, own, ledger)}
         constraints = replace(mover.constraints, avoided={*mover.constraints.avoided, *dearer})
         return Placer(constraints, allowed, ledger, spread=spread, warm=[replica.cluster]).place()
 
@@ -240,13 +235,19 @@ def dearer_offering(replica: Placed, cluster: ClusterInfo) -> str | None:
     return None
 
 
+def dearer_pools(cluster: ClusterInfo, own: Pool, ledger: Ledger) -> set[str]:
+    """Return the cluster's pools in which a replica from its own pool would keep a dearer node running."""
+    free = ledger.usage(cluster).free
+    return {name for name, pool in cluster.pools.items() if _outclasses(pool, own, free.get(name))}
+
+
 def _can_shrink(pool: Pool | None) -> bool:
     """Return whether a node that the models leave would go. Other workloads may be on any of them."""
     return pool is not None and pool.nodes is not None and pool.usable > pool.floor and not pool.foreign_gpus
 
 
 def _outclasses(pool: Pool, own: Pool, free: FreeCapacity | None) -> bool:
-    """Return whether a pool's free GPUs are no bargain: a replica on one would keep a dearer node running."""
+    """Return whether a pool's nodes could go, and cost more than `own`'s both in total and per GPU."""
     # A node that another replica waits for has free GPUs too, before it is usable or even launched.
     nodes = max(pool.usable, free.in_use if free else 0)
     has_unreserved = any(not each.reserved for each in pool.offerings.running)

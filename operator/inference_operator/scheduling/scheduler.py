@@ -30,7 +30,7 @@ from inference_operator.scheduling.disruption import (
 from inference_operator.scheduling.ledger import Ledger, Placed, known_price
 from inference_operator.scheduling.placement import Placement, Placer, Rejection
 from inference_operator.scheduling.prices import FREE
-from inference_operator.scheduling.savings import dearer_offering, missed_bargains
+from inference_operator.scheduling.savings import dearer_offering, dearer_pools, missed_bargains
 from inference_operator.scheduling.turns import set_aside
 
 
@@ -237,7 +237,7 @@ class _Scheduler:
         home = self._fleet.clusters[replica.cluster] if disruption.cause.allows_same_cluster else None
         if home and replica.key in self._fleet.portable and placer.is_too_dear(home):
             home = None
-        placement = placer.place_on(home) if home else None
+        placement = placer.place_on(home, last_resort=self._too_dear(replica, disruption)) if home else None
         if home and not placement:
             urgent = disruption.forced or disruption.cause is Cause.INTERRUPTION
             if not urgent and self._expects_room(home, replica):
@@ -251,6 +251,13 @@ class _Scheduler:
         if placement:
             self._create(replica.index, placement, replica)
         return placement is not None
+
+    def _too_dear(self, replica: Placed, disruption: Disruption) -> Collection[str]:
+        """Return the pools whose free GPUs are not worth taking for a drain, which can wait for a node."""
+        cluster = self._fleet.clusters[replica.cluster]
+        own = cluster.pools.get(replica.gangs[0].pool)
+        can_wait = disruption.cause is Cause.DRAIN and replica.ready
+        return dearer_pools(cluster, own, self._fleet.ledger) if own and can_wait else ()
 
     def _expects_room(self, cluster: ClusterInfo, replica: Placed) -> bool:
         """Return whether room that the cluster lacks now may be about to appear there."""

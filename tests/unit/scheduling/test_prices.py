@@ -171,3 +171,28 @@ def test_a_dear_node_beside_it_neither_moves_a_capped_replica_nor_shuts_one_out(
     for name, causes in (("", []), ("on-demand", [Cause.PRICE_CAP])):
         fleet.update(replica.key, offerings=(name,))
         assert [each.cause for each in fleet.decide(capped).disruptions.values()] == causes
+
+
+@pytest.mark.parametrize(
+    ("reason", "l4_nodes", "expected"),
+    [("Draining", 4, "a/l4"), ("Draining", 1, "a/h100"), ("Interrupted", 4, "a/h100")],
+)
+def test_a_successor_keeps_a_dear_node_running_only_if_it_cannot_wait_for_a_cheap_one(
+    reason, l4_nodes, expected
+):
+    fleet = Simulation(cluster_of("a", priced("l4", "0.8", nodes=l4_nodes, usable=1)))
+    fleet.settle(goal())
+    fleet.change("a", priced("h100", "55", gpus=8, usable=1))
+    fleet.drain(fleet.of()[0], reason)
+    fleet.settle(goal())
+    assert fleet.places() == {expected: 1}
+
+
+@pytest.mark.parametrize(("reserved", "expected"), [(True, "a/h100"), (False, "a/l4")])
+def test_a_successor_takes_the_free_gpus_of_a_reservation(reserved, expected):
+    fleet = Simulation(cluster_of("a", priced("l4", "0.8", usable=1)))
+    fleet.settle(goal())
+    fleet.change("a", priced("h100", offering("55", nodes=1, reserved=reserved), gpus=8, usable=1))
+    fleet.drain(fleet.of()[0])
+    fleet.settle(goal())
+    assert fleet.places() == {expected: 1}
