@@ -12,7 +12,8 @@ from inference_operator.gateway.cluster import manifests as cluster_gateway
 from inference_operator.gateway.cluster.request import GatewayRequest
 from inference_operator.gateway.fleet import names
 from inference_operator.gateway.fleet.config import HOLD_SECONDS, MIB, Config
-from inference_operator.gateway.fleet.envoy.bundle import ENVOY_ARGUMENTS, MAX_HEAP_MIB, bootstrap
+from inference_operator.gateway.fleet.envoy.bundle import ENVOY_ARGUMENTS, bootstrap
+from inference_operator.gateway.fleet.envoy.memory import MAX_HEAP_MIB
 from inference_operator.kube.apply import digest, manifest
 from inference_operator.kube.kinds import DEPLOYMENT, SECRET, SERVICE, Object
 from inference_operator.serving.names import POD_DISRUPTION_BUDGET

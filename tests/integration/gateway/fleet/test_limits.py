@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import io
 import json
+import re
 import signal
 
 import pytest
 
 from inference_operator.gateway.fleet.config import MIB
-from inference_operator.gateway.fleet.envoy import bundle
+from inference_operator.gateway.fleet.envoy import clusters, memory
 from tests.integration.gateway.fleet.slow_caller import unread_speech
 from tests.sandbox.waiting import consistently, eventually
 from tests.sandbox.workload.envoy_config import connection_manager
@@ -71,26 +72,63 @@ async def test_a_burst_on_a_new_connection_is_not_refused_by_the_entrance(fleet,
     assert {line["attempts"] for line in gateway.log_lines("team/burst")} == {1}
 
 
-async def test_a_full_proxy_refuses_new_requests_and_serves_those_that_it_holds(
-    fleet, scripted, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(bundle, "MAX_HEAP_MIB", 128)
-    body = json.dumps({"model": "team/asleep", "prompt": "x" * (8 * MIB)}).encode()
+@pytest.fixture
+async def small_gateway(fleet, tmp_path, monkeypatch, heap_mib):
+    monkeypatch.setattr(memory, "MAX_HEAP_MIB", heap_mib)
     async with Gateway(tmp_path, fleet.gateway.authority) as gateway:
-        await gateway.serve(service("team/asleep", hold_seconds=600))
+        yield gateway
 
-        async def is_full():
-            return not (await gateway.call("/healthz", method="GET")).ok
 
-        held = [asyncio.create_task(gateway.call("/v1/completions", io.BytesIO(body))) for _ in range(16)]
-        await eventually(is_full)
-        refused = await gateway.chat("team/asleep")
-        assert (refused.status, "Retry-After" in refused.headers) == (503, True)
-        assert json.loads(refused.raw)["error"]["code"] == "unavailable"
+def send(gateway, model, size):
+    body = json.dumps({"model": model, "prompt": "x" * size}).encode()
+    return asyncio.create_task(gateway.call("/v1/completions", io.BytesIO(body)))
 
-        await gateway.serve(service("team/asleep", scripted.provider(), hold_seconds=600))
-        answers = await asyncio.wait_for(asyncio.gather(*held, return_exceptions=True), 30)
-    assert [getattr(each, "status", None) for each in answers].count(200) >= 8
+
+def assert_refused_for_now(response):
+    assert (response.status, "Retry-After" in response.headers) == (503, True)
+    assert "short of memory" in json.loads(response.raw)["error"]["message"]
+
+
+@pytest.mark.parametrize("heap_mib", [160])
+async def test_large_requests_that_wait_leave_room_for_ordinary_ones(small_gateway, scripted):
+    gateway, awake, calls = small_gateway, service("team/awake", scripted.provider()), []
+    await gateway.serve(awake, service("team/asleep", hold_seconds=600))
+
+    async def each_is_held_or_refused():
+        places = re.search(r"remaining_retries{.*} (\d+)", await gateway.metrics())
+        return clusters.MAX_HELD - int(places[1]) == sum(not each.done() for each in calls)
+
+    for _ in range(40):
+        calls.append(send(gateway, "team/asleep", 4 * MIB))
+        await eventually(each_is_held_or_refused)
+
+    assert_refused_for_now(calls[-1].result())
+    assert (await gateway.chat("team/awake")).ok
+
+    await gateway.serve(awake, service("team/asleep", scripted.provider(), hold_seconds=600))
+    assert [each.status for each in await asyncio.gather(*calls)].count(200) >= 16
+
+    async def takes_large_ones_again():
+        return (await send(gateway, "team/awake", 4 * MIB)).ok
+
+    await eventually(takes_large_ones_again)
+
+
+@pytest.mark.parametrize("heap_mib", [64])
+async def test_a_full_proxy_refuses_new_requests_and_serves_those_that_it_holds(small_gateway, scripted):
+    gateway = small_gateway
+    await gateway.serve(service("team/asleep", hold_seconds=600))
+
+    async def is_full():
+        return not (await gateway.call("/healthz", method="GET")).ok
+
+    held = [send(gateway, "team/asleep", 250_000) for _ in range(clusters.MAX_HELD)]
+    await eventually(is_full)
+    assert_refused_for_now(await gateway.chat("team/asleep"))
+
+    await gateway.serve(service("team/asleep", scripted.provider(), hold_seconds=600))
+    answers = await asyncio.wait_for(asyncio.gather(*held, return_exceptions=True), 30)
+    assert [getattr(each, "status", None) for each in answers].count(200) >= 64
 
 
 async def test_a_refused_head_request_gets_no_body(gateway):

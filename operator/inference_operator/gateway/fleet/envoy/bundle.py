@@ -6,8 +6,8 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from inference_operator.gateway.fleet.config import MIB, Config
-from inference_operator.gateway.fleet.envoy import limits, listeners, routes
+from inference_operator.gateway.fleet.config import Config
+from inference_operator.gateway.fleet.envoy import limits, listeners, memory, routes
 from inference_operator.gateway.fleet.envoy.clusters import clusters
 from inference_operator.gateway.fleet.envoy.protos import (
     FRONT,
@@ -34,8 +34,6 @@ ENVOY_ARGUMENTS = (
     # At each change of keys, `misc` warns once for every key that their filter's API is not yet stable.
     *("--component-log-level", "misc:error"),
 )
-# Near this much heap, Envoy refuses new requests so that the running ones can finish.
-MAX_HEAP_MIB = 1536
 
 # Envoy keeps about a hundred statistics for each cluster. It balances by the first three of these.
 _CLUSTER_STATS = (
@@ -94,7 +92,7 @@ def bootstrap() -> Message:
     kept += [{"suffix": f".{name}"} for name in (*_CLUSTER_STATS, "version_text", "warming_clusters")]
     return {
         "node": {"id": "gateway", "cluster": "gateway"},
-        "admin": {"address": {"pipe": {"path": "./admin.sock"}}},
+        "admin": {"address": memory.ADMIN_ADDRESS},
         "bootstrap_extensions": [
             extension("internal_listener", "bootstrap.internal_listener.v3.InternalListener")
         ],
@@ -103,30 +101,8 @@ def bootstrap() -> Message:
             "stats_matcher": {"inclusion_list": {"patterns": kept}},
             "histogram_bucket_settings": [{"match": {"prefix": "usage."}, "buckets": _LATENCY_BUCKETS_MS}],
         },
-        "overload_manager": _overload_manager(),
+        "overload_manager": memory.overload_manager(),
     }
-
-
-def _overload_manager() -> Message:
-    heap = "envoy.resource_monitors.fixed_heap"
-    monitors = [
-        extension(
-            heap, "resource_monitors.fixed_heap.v3.FixedHeapConfig", max_heap_size_bytes=MAX_HEAP_MIB * MIB
-        ),
-        extension(
-            "envoy.resource_monitors.global_downstream_max_connections",
-            "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
-            max_active_downstream_connections=50_000,
-        ),
-    ]
-    actions = [
-        {
-            "name": f"envoy.overload_actions.{action}",
-            "triggers": [{"name": heap, "threshold": {"value": share}}],
-        }
-        for action, share in (("shrink_heap", 0.8), ("stop_accepting_requests", 0.95))
-    ]
-    return {"refresh_interval": "0.25s", "resource_monitors": monitors, "actions": actions}
 
 
 def _discovery_file(name: str, resources: list[Message]) -> str:

@@ -12,6 +12,7 @@ from inference_operator.gateway.fleet.config import (
     Schema,
     Service,
 )
+from inference_operator.gateway.fleet.envoy.memory import admin_cluster
 from inference_operator.gateway.fleet.envoy.protos import (
     CALLER_HEADER,
     HOP,
@@ -87,9 +88,8 @@ def clusters(config: Config) -> list[Message]:
         for origin in dict.fromkeys([*config.entrances, *used])
     ]
     services = [_pool(service, pool) for service in config.services for pool in pools(service)]
-    return [
-        typed("config.cluster.v3.Cluster", **cluster) for cluster in (*origins, _peers(config), *services)
-    ]
+    every = (*origins, _peers(config), admin_cluster(), *services)
+    return [typed("config.cluster.v3.Cluster", **cluster) for cluster in every]
 
 
 def _pool(service: Service, pool: Pool) -> Message:

@@ -6,6 +6,7 @@ from importlib.resources import files
 from inference_operator.gateway.fleet.config import Config, Service
 from inference_operator.gateway.fleet.envoy.clusters import pools
 from inference_operator.gateway.fleet.envoy.limits import peer_token
+from inference_operator.gateway.fleet.envoy.memory import heap_for_large_requests
 
 
 def front_script(config: Config) -> str:
@@ -16,6 +17,7 @@ def front_script(config: Config) -> str:
     return "\n".join(
         [
             f"local MAX_REQUEST_BYTES = {config.max_request_bytes}",
+            f"local HEAP_FOR_LARGE_REQUESTS = {heap_for_large_requests()}",
             f'local PEER_TOKEN = "{peer_token(config)}"',
             f"local SERVICES = {{{','.join(map(_table_entry, config.services))}}}",
             *map(_source, ("body", "answer", "front")),

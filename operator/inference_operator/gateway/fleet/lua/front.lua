@@ -1,5 +1,5 @@
--- Admits a request and names its route. envoy/scripts.py puts MAX_REQUEST_BYTES, PEER_TOKEN, SERVICES,
--- body.lua and answer.lua before it.
+-- Admits a request and names its route. envoy/scripts.py puts MAX_REQUEST_BYTES, HEAP_FOR_LARGE_REQUESTS,
+-- PEER_TOKEN, SERVICES, body.lua and answer.lua before it.
 
 local CHAT = { schema = "OpenAI", conversation = "messages", usage_on_request = true }
 local MESSAGES = { schema = "Anthropic", conversation = "messages" }
@@ -28,7 +28,8 @@ local OPERATIONS = {
 }
 -- A first turn shorter than this has nothing worth caching, and many callers send the very same one.
 local SHORT_OPENING_BYTES = 512
-local PEER_TIMEOUT_MS = 2000
+local LARGE_REQUEST_BYTES = 256 * 1024
+local PEER_TIMEOUT_MS, ADMIN_TIMEOUT_MS = 2000, 250
 
 -- Neither of these returns: Envoy ends the script once it has answered.
 local function reply(handle, status, json)
@@ -69,6 +70,16 @@ local function enforce_limit(handle, caller)
     ["x-modelplane-caller"] = caller,
   }, nil, PEER_TIMEOUT_MS)
   if answer[":status"] == "429" then refuse(handle, "429") end
+end
+
+-- Refuses a large request if memory is short. If Envoy is too busy to say, the request is admitted.
+local function ensure_room(handle)
+  local question = { [":method"] = "GET", [":path"] = "/memory", [":authority"] = "admin" }
+  local _, answer = handle:httpCall("admin", question, nil, ADMIN_TIMEOUT_MS)
+  local allocated = answer and answer:match('"allocated":%s*"(%d+)"')
+  if allocated and tonumber(allocated) > HEAP_FOR_LARGE_REQUESTS then
+    refuse(handle, "503", "The gateway is short of memory for a request of this size.")
+  end
 end
 
 local function model_object(name)
@@ -184,6 +195,7 @@ function envoy_on_request(handle)
   if not service[operation.schema] then
     refuse(handle, "400", "No endpoint of this model speaks " .. operation.schema .. "'s API.")
   end
+  if #original > LARGE_REQUEST_BYTES then ensure_room(handle) end
   if service.limited then enforce_limit(handle, caller) end
   hash_conversation(handle, request, operation, service)
   ask_for_usage(handle, request, operation)
