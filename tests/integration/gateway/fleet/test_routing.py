@@ -1,6 +1,7 @@
 """Which requests pass a real Envoy, and where they go."""
 
 import asyncio
+import contextlib
 import io
 import json
 from collections import Counter
@@ -8,11 +9,26 @@ from collections import Counter
 import openai
 import pytest
 
-from inference_operator.gateway.fleet.config import MIB, Backend, Caller
-from inference_operator.gateway.fleet.envoy.protos import CALLER_HEADER, PEER_HEADER, SERVICE_HEADER
-from tests.sandbox.processes import run
+from inference_operator.gateway.fleet.config import MIB, Backend, Caller, Endpoint, Provider
+from inference_operator.gateway.fleet.envoy.protos import (
+    CALLER_HEADER,
+    PEER_HEADER,
+    SERVICE_HEADER,
+    tls_certificate,
+)
+from tests.sandbox.processes import Port, run
 from tests.sandbox.waiting import eventually
-from tests.support.fleet_gateway import CALLERS, LOOPBACK, OTHER_KEY, PLATFORM_KEY, TEAM_KEY, Gateway, service
+from tests.support.fleet_gateway import (
+    CALLERS,
+    LOOPBACK,
+    OTHER_KEY,
+    PLATFORM_KEY,
+    TEAM_KEY,
+    Gateway,
+    issue,
+    service,
+    static_envoy,
+)
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -157,6 +173,26 @@ async def test_each_provider_gets_its_own_path_model_and_credential(gateway, scr
         400,
         "invalid_request",
     )
+
+
+async def test_a_provider_that_offers_http2_is_called_over_it(gateway, tmp_path):
+    port, protocol = Port(), {"header": {"key": "x-protocol", "value": "%PROTOCOL%"}}
+    route = {
+        "match": {"prefix": "/"},
+        "direct_response": {"status": 200},
+        "response_headers_to_add": [protocol],
+    }
+    certificates = [tls_certificate(issue(gateway.authority, LOOPBACK))]
+    tls = {"common_tls_context": {"tls_certificates": certificates, "alpn_protocols": ["h2", "http/1.1"]}}
+    provider = Endpoint("modern.team.endpoint", Provider(LOOPBACK, port.number, tls=True), "/v1")
+
+    async def protocol_used():
+        return (await gateway.chat("team/modern")).headers.get("x-protocol")
+
+    with contextlib.ExitStack() as exits:
+        exits.callback(static_envoy(tmp_path, port.number, [route], {}, tls).kill)
+        await gateway.serve(service("team/modern", provider))
+        assert await eventually(protocol_used) == "HTTP/2"
 
 
 async def test_a_revoked_key_stops_and_a_shared_one_opens_both_namespaces(fleet, served):
