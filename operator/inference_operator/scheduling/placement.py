@@ -107,6 +107,10 @@ class _Rank(NamedTuple):
     price: Decimal
     size: tuple[int, int]
 
+    def undercuts(self, other: "_Rank") -> bool:
+        """Return whether these machines are cheaper than the other's, and no more discouraged."""
+        return self.price < other.price and self.discouraged <= other.discouraged
+
 
 @dataclass(order=True)
 class _Candidate:
@@ -187,14 +191,15 @@ class Placer:
         """Book a place for a successor on its predecessor's cluster, if there is one.
 
         The cluster need not be Ready: it is not while its only node is cordoned, and it takes the successor's
-        pod to bring another. The pools in `last_resort` are used only if no other will do.
+        pod to bring another. The pools in `last_resort` are used only if no cheaper one will do.
         """
         result = self._evaluate(cluster, needs_ready=False)
         if not isinstance(result, _Candidate):
             return None
         if not result.shares.keys().isdisjoint(last_resort):
             others = {name: pool for name, pool in cluster.pools.items() if name not in last_resort}
-            if isinstance(other := self._choose_pools(replace(cluster, pools=others)), _Candidate):
+            other = self._choose_pools(replace(cluster, pools=others))
+            if isinstance(other, _Candidate) and other.rank.undercuts(result.rank):
                 result = replace(other, cluster=cluster)
         return self._book(result)
 

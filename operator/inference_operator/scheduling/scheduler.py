@@ -28,7 +28,7 @@ from inference_operator.scheduling.disruption import (
     Successor,
 )
 from inference_operator.scheduling.ledger import Ledger, Placed, known_price
-from inference_operator.scheduling.placement import Placement, Placer, Rejection
+from inference_operator.scheduling.placement import Constraints, Placement, Placer, Rejection
 from inference_operator.scheduling.prices import FREE
 from inference_operator.scheduling.savings import dearer_offering, dearer_pools, missed_bargains
 from inference_operator.scheduling.turns import set_aside
@@ -256,8 +256,12 @@ class _Scheduler:
         """Return the pools whose free GPUs are not worth taking for a drain, which can wait for a node."""
         cluster = self._fleet.clusters[replica.cluster]
         own = cluster.pools.get(replica.gangs[0].pool)
-        can_wait = disruption.cause is Cause.DRAIN and replica.ready
-        return dearer_pools(cluster, own, self._fleet.ledger) if own and can_wait else ()
+        if own is None or disruption.cause is not Cause.DRAIN or disruption.forced or not replica.ready:
+            return ()
+        # One wait in vain is enough, or the drain could go round the cheap pools for ever.
+        if self._constraints and any(name == cluster.name for name, _ in self._constraints.avoided):
+            return ()
+        return dearer_pools(cluster, own, self._fleet.ledger)
 
     def _expects_room(self, cluster: ClusterInfo, replica: Placed) -> bool:
         """Return whether room that the cluster lacks now may be about to appear there."""
@@ -300,13 +304,19 @@ class _Scheduler:
         """Return whether this decision creates a replica there, which no recount of the ledger would see."""
         return any(placement.cluster == cluster.name for placement in self._decision.create.values())
 
+    @property
+    def _constraints(self) -> Constraints | None:
+        """The goal's constraints, with the pools that this decision has found to give no nodes."""
+        given = self._goal.constraints
+        return given and replace(given, avoided={*given.avoided, *self._decision.avoid})
+
     def _placer(
         self, clusters: Iterable[ClusterInfo], ledger: Ledger, staying: list[Placed]
     ) -> Placer | None:
-        if (constraints := self._goal.constraints) is None:
+        if (constraints := self._constraints) is None:
             return None
         return Placer(
-            replace(constraints, avoided={*constraints.avoided, *self._decision.avoid}),
+            constraints,
             clusters,
             ledger,
             spread=(replica.cluster for replica in staying),

@@ -14,6 +14,8 @@ SERVED_MODEL_NAME = "MODELPLANE_SERVED_MODEL_NAME"
 
 _LOAD_THE_CACHE = f"--model={MODELS_PATH}"
 _BATCH_OPTIONS = ("--max-num-seqs", "--max-running-requests")
+# With these, vLLM's limit holds for each of several ranks.
+_RANK_OPTIONS = ("--data-parallel-size", "-dp")
 _COUNT = re.compile(r"[0-9]{1,9}")
 # The working directories of vLLM's and SGLang's images.
 _WORKING_DIRECTORIES = ("/vllm-workspace", "/sgl-workspace/sglang")
@@ -90,8 +92,9 @@ def max_running_requests(replica: ModelReplica) -> int | None:
     """Return how many requests the replica runs before it queues any, if its command lines say so."""
     total = 0
     for engine in (each for each in replica.spec.engines if each.phase != "Prefill"):
-        limit = CommandLine(_server(engine)).engine.option(*_BATCH_OPTIONS)
-        if not (limit and _COUNT.fullmatch(limit.text)):
+        invocation = CommandLine(_server(engine)).engine
+        limit = invocation.option(*_BATCH_OPTIONS)
+        if not (limit and _COUNT.fullmatch(limit.text)) or invocation.option(*_RANK_OPTIONS):
             return None
         total += engine.copies * int(limit.text)
     return total or None

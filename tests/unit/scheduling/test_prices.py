@@ -173,26 +173,32 @@ def test_a_dear_node_beside_it_neither_moves_a_capped_replica_nor_shuts_one_out(
         assert [each.cause for each in fleet.decide(capped).disruptions.values()] == causes
 
 
-@pytest.mark.parametrize(
-    ("reason", "l4_nodes", "expected"),
-    [("Draining", 4, "a/l4"), ("Draining", 1, "a/h100"), ("Interrupted", 4, "a/h100")],
-)
-def test_a_successor_keeps_a_dear_node_running_only_if_it_cannot_wait_for_a_cheap_one(
-    reason, l4_nodes, expected
-):
+def draining_beside(dear, *others, reason="Draining", l4_nodes=4, **cluster):
+    """A fleet whose one replica has to leave its L4, on a cluster that has gained these pools."""
     fleet = Simulation(cluster_of("a", priced("l4", "0.8", nodes=l4_nodes, usable=1)))
     fleet.settle(goal())
-    fleet.change("a", priced("h100", "55", gpus=8, usable=1))
+    fleet.change("a", dear, *others, **cluster)
     fleet.drain(fleet.of()[0], reason)
-    fleet.settle(goal())
-    assert fleet.places() == {expected: 1}
+    return fleet
 
 
-@pytest.mark.parametrize(("reserved", "expected"), [(True, "a/h100"), (False, "a/l4")])
-def test_a_successor_takes_the_free_gpus_of_a_reservation(reserved, expected):
-    fleet = Simulation(cluster_of("a", priced("l4", "0.8", usable=1)))
-    fleet.settle(goal())
-    fleet.change("a", priced("h100", offering("55", nodes=1, reserved=reserved), gpus=8, usable=1))
-    fleet.drain(fleet.of()[0])
-    fleet.settle(goal())
-    assert fleet.places() == {expected: 1}
+RUNNING_A100 = priced("a100", "30", gpus=8, usable=1)
+DRAINS = {
+    "waits for a cheap node": ((RUNNING_A100,), {}, "l4"),
+    "its pool is full": ((RUNNING_A100,), {"l4_nodes": 1}, "a100"),
+    "only a dearer node can be had": ((RUNNING_A100, H100), {"l4_nodes": 1}, "a100"),
+    "interrupted": ((RUNNING_A100,), {"reason": "Interrupted"}, "a100"),
+    "forced": ((RUNNING_A100,), {"force_drain": True}, "a100"),
+    "reserved": ((priced("a100", offering("30", nodes=1, reserved=True), gpus=8, usable=1),), {}, "a100"),
+}
+
+
+@pytest.mark.parametrize(("pools", "how", "expected"), DRAINS.values(), ids=DRAINS)
+def test_a_successor_keeps_a_dear_node_running_only_if_it_gains_nothing_by_waiting(pools, how, expected):
+    assert draining_beside(*pools, **how).decide(goal()).create[0].pools == {"main": expected}
+
+
+def test_a_drain_takes_a_dear_gpu_once_a_cheap_pool_has_given_no_node():
+    fleet = draining_beside(RUNNING_A100, priced("t4", "0.5"))
+    wanted = replace(goal(), constraints=replace(goal().constraints, avoided={("a", "t4")}))
+    assert fleet.decide(wanted).create[0].pools == {"main": "a100"}

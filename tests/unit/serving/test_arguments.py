@@ -178,6 +178,7 @@ def test_variables_that_refer_to_each_other_stay_small():
         ({"command": SGLANG, "args": ["--max-running-requests=8"]}, 1, 8),
         (shell("vllm serve org/model --max-num-seqs $FROM_A_SECRET"), 1, None),
         ({"args": ["org/model", "--max-num-seqs=0"]}, 1, None),
+        ({"args": ["org/model", "--max-num-seqs=4", "-dp", "8"]}, 1, None),
         ({"args": ["org/model"]}, 1, None),
     ],
 )

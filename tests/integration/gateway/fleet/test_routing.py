@@ -351,6 +351,20 @@ async def test_a_canary_keeps_its_share_while_requests_are_in_flight(fleet, gate
     assert 4 <= on_canary <= 8
 
 
+async def test_a_canary_that_fails_at_once_keeps_its_share_among_small_engines(fleet, gateway, scripted):
+    scripted.status, stable, calls = 500, fleet.engines["east-0"], []
+    weights = {"east-0": 9, "scripted": 1}
+    backends = [Backend(fleet.east.replica(name, slots=4), weight) for name, weight in weights.items()]
+    await gateway.serve(service("team/canary", *backends, split=True))
+    for count in range(1, 61):
+        calls.append(asyncio.create_task(gateway.chat("team/canary", max_tokens=30_000)))
+        await eventually(lambda count=count: stable.running + len(scripted.requests) == count)
+    for call in calls:
+        call.cancel()
+    await eventually(lambda: not stable.running)
+    assert len(scripted.requests) <= 24
+
+
 async def test_http2_takes_a_body_up_to_the_limit(fleet, gateway, scripted, tmp_path):
     await gateway.serve(service("team/echo", fleet.east.replica("scripted")), max_request_bytes=20 * MIB)
     (tmp_path / "body").write_text(json.dumps({"model": "team/echo", "prompt": "x" * (19 * MIB)}))

@@ -163,8 +163,12 @@ def _balancing(service: Service) -> Message:
 
 def _load_bound(service: Service) -> int:
     """Return the bound, less the one further request that Envoy admits, which a small engine would queue."""
-    slots = [each.endpoint.slots for each in service.backends if each.endpoint.slots]
-    return max(100, _LOAD_BOUND_PERCENT - 100 // min(slots)) if slots else _LOAD_BOUND_PERCENT
+    first = min((each.priority for each in service.backends), default=0)
+    slots = [each.endpoint.slots or 0 for each in service.backends if each.priority == first]
+    # Overflow ignores weights, so under a tight bound a canary that fails quickly would get most requests.
+    if service.split or not slots or not all(slots):
+        return _LOAD_BOUND_PERCENT
+    return max(100, _LOAD_BOUND_PERCENT - 100 // max(slots))
 
 
 def _maglev(**hashing: object) -> Message:
