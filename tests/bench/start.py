@@ -28,6 +28,18 @@ async def watch_until_ready(sandbox):
     raise AssertionError("the watch ended before the cluster was Ready")
 
 
+async def load_emulator(sandbox):
+    """moto loads each service at its first call, which is time that neither the operator nor AWS takes."""
+    calls = {
+        "ec2": "describe_vpcs",
+        "efs": "describe_file_systems",
+        "eks": "list_clusters",
+        "iam": "list_roles",
+    }
+    for service, call in calls.items():
+        await asyncio.to_thread(getattr(sandbox.clouds["aws"].client(service), call))
+
+
 async def seconds_to_ready(directory, certificates, *, sold_out):
     directory.mkdir(parents=True)
     async with Driver(directory, certificates, LATENCIES) as sandbox:
@@ -35,6 +47,7 @@ async def seconds_to_ready(directory, certificates, *, sold_out):
         sandbox.faults.add("iam-lag", seconds=str(IAM_LAG))
         if sold_out:
             sandbox.faults.add("stockout", type=EKS.large.fault_type)
+        await load_emulator(sandbox)
         await sandbox.apply(*classes(EKS), cluster(EKS, "bench", pool(EKS, "a"), pool(EKS, "b", "large")))
         started = time.monotonic()
 
