@@ -1,6 +1,5 @@
 """`inference-operator run`, with a flag and an environment variable for each setting."""
 
-import gc
 import os
 import typing
 from collections.abc import Callable
@@ -10,14 +9,9 @@ import click
 import uvloop
 from pydantic import ValidationError
 
-from inference_operator import logs
+from inference_operator import logs, tasks
 from inference_operator.clock import Clock
 from inference_operator.settings import ENV_PREFIX, Settings
-
-# At the default pace, a reconcile's objects reach the oldest generation and set off full collections, which
-# take a fifth of the CPU in a large fleet. The last threshold is low because the cloud SDKs' responses hold
-# reference cycles, and only a full collection frees the old ones.
-_GC_THRESHOLDS = (10_000, 10, 2)
 
 
 class CannotRun(click.ClickException):
@@ -59,15 +53,16 @@ def parse_settings(options: dict[str, str | None]) -> Settings:
 async def _run(settings: Settings, kubeconfig: str | None, context: str | None) -> None:
     # Imported here, so that --help does not wait for Kopf to load.
     from inference_operator.kube.login import LoginError, control_endpoint
+    from inference_operator.runtime.collector import collect_garbage
     from inference_operator.runtime.operator import StartupError, run_operator
 
-    # CPython puts off a full collection until the oldest generation has grown by a quarter. Freezing takes
-    # the imported modules out of that count, so garbage is freed sooner.
-    gc.freeze()
+    collector = tasks.supervise("collect garbage", collect_garbage)
     try:
         await run_operator(settings, await control_endpoint(kubeconfig, context, Clock()))
     except (LoginError, StartupError) as error:
         raise CannotRun(str(error)) from error
+    finally:
+        await tasks.cancel(collector)
 
 
 @click.command()
@@ -83,7 +78,6 @@ def run(kubeconfig: str | None, context: str | None, **options: str | None) -> N
     """
     settings = parse_settings(options)
     logs.configure(settings)
-    gc.set_threshold(*_GC_THRESHOLDS)
     # By default libuv looks up two names at a time, so two clusters with dead DNS would hold up all others.
     os.environ.setdefault("UV_THREADPOOL_SIZE", "32")
     # asyncio's own loop fills a buffer of 256 KiB for each TLS connection, and a fleet has thousands.

@@ -1,0 +1,33 @@
+import asyncio
+import gc
+import weakref
+
+import pytest
+
+from inference_operator import tasks
+from inference_operator.runtime import collector
+from tests.sandbox.waiting import eventually
+
+
+class Cycle:
+    def __init__(self):
+        self.itself = self
+
+
+@pytest.fixture
+async def collecting(monkeypatch):
+    monkeypatch.setattr(collector, "_SHORTEST_PAUSE_SECONDS", 0.01)
+    thresholds, task = gc.get_threshold(), asyncio.create_task(collector.collect_garbage())
+    await eventually(gc.get_freeze_count)
+    yield
+    await tasks.cancel(task)
+    gc.unfreeze()
+    gc.set_threshold(*thresholds)
+
+
+async def test_a_cycle_that_has_grown_old_is_freed(collecting):
+    cycle = Cycle()
+    gc.collect()
+    reference = weakref.ref(cycle)
+    del cycle
+    await eventually(lambda: reference() is None, timeout=10)
