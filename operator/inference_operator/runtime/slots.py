@@ -5,6 +5,7 @@ After a restart every object is due. Run side by side, they would all be so slow
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 
 from inference_operator import tasks
@@ -16,7 +17,7 @@ HOLD_SECONDS = 2.0
 
 
 class Slots:
-    """The slots of one kind. Reconciles that take longer than `hold_seconds` have slots of their own."""
+    """The slots of one kind. Reconciles that wait for longer than `hold_seconds` have slots of their own."""
 
     def __init__(
         self, quick: int = QUICK_SLOTS, slow: int = SLOW_SLOTS, hold_seconds: float = HOLD_SECONDS
@@ -45,7 +46,7 @@ class Turns:
 
         async def trade_when_slow() -> None:
             nonlocal held
-            await asyncio.sleep(slots.hold_seconds)
+            await _until_idle_for(slots.hold_seconds)
             self._slow = True
             if held is slots.for_quick:
                 await slots.for_slow.acquire()
@@ -60,3 +61,15 @@ class Turns:
         finally:
             trading.cancel()
             held.release()
+
+
+async def _until_idle_for(seconds: float) -> None:
+    """Return once the process has been idle for this long in all.
+
+    A reconcile that is slow only because the process is busy would be slower still beside more of them.
+    """
+    loop, idle = asyncio.get_running_loop(), 0.0
+    began, cpu_before = loop.time(), time.process_time()
+    while idle < seconds:
+        await asyncio.sleep(seconds / 4)
+        idle = (loop.time() - began) - (time.process_time() - cpu_before)

@@ -16,7 +16,7 @@ class Cycle:
 
 @pytest.fixture
 async def collecting(monkeypatch):
-    monkeypatch.setattr(collector, "_SHORTEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(collector, "_CHECK_SECONDS", 0.01)
     thresholds, task = gc.get_threshold(), asyncio.create_task(collector.collect_garbage())
     await eventually(gc.get_freeze_count)
     yield
@@ -27,7 +27,7 @@ async def collecting(monkeypatch):
 
 async def test_a_cycle_that_has_grown_old_is_freed(collecting):
     cycle = Cycle()
-    gc.collect()
+    gc.collect(1)
     reference = weakref.ref(cycle)
     del cycle
     await eventually(lambda: reference() is None, timeout=10)

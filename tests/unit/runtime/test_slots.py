@@ -1,9 +1,10 @@
 """Reconciles start a few at a time, and those that hang keep no other from starting."""
 
 import asyncio
+import time
 
 from inference_operator.runtime.slots import Slots, Turns
-from tests.sandbox.waiting import eventually
+from tests.sandbox.waiting import consistently, eventually
 
 
 class Reconciles:
@@ -47,6 +48,20 @@ async def test_one_that_hangs_gives_its_slot_back_and_next_time_takes_none_from_
     await eventually(lambda: second.running)
     assert second.running == ["dark", "quick"]
     second.ended.set()
+    await asyncio.gather(*tasks)
+
+
+async def test_none_counts_as_slow_while_the_process_is_busy(monkeypatch):
+    slots, reconciles = Slots(1, 2, hold_seconds=0.01), Reconciles()
+    with monkeypatch.context() as busy:
+        busy.setattr(time, "process_time", asyncio.get_running_loop().time)
+        tasks = [reconciles.start(number, Turns(slots)) for number in range(2)]
+        await eventually(lambda: reconciles.running)
+        await consistently(lambda: reconciles.running == [0], seconds=0.1)
+        used = time.process_time()
+        busy.setattr(time, "process_time", lambda: used)
+        await eventually(lambda: reconciles.running == [0, 1])
+    reconciles.ended.set()
     await asyncio.gather(*tasks)
 
 
