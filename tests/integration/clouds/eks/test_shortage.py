@@ -1,5 +1,6 @@
 """Shortages, under the other answer to each behaviour that AWS leaves open. tests/contract has the first."""
 
+from inference_operator.clouds.eks.node_groups.machines import SYSTEM_MACHINES
 from tests.contract.harness import pool
 from tests.integration.clouds.eks.administrator import Administrator, cloud_name
 from tests.sandbox.clouds.aws import switches
@@ -28,6 +29,30 @@ async def test_a_group_that_fails_to_be_created_reports_the_shortage_and_is_repl
     assert (group["status"], group["scalingConfig"]["desiredSize"]) == ("ACTIVE", 2)
     templates = [each for each in await emulator.inventory() if each["kind"] == "launch-template"]
     assert len(templates) == 3
+
+
+async def test_a_new_clusters_system_group_starts_with_its_nodes_and_needs_no_update(harness):
+    await harness.start(pool("gpu", nodeCount=0, minNodeCount=0, maxNodeCount=1))
+
+    assert len(harness.nodes("system")) == 2
+    assert "eks UpdateNodegroupConfig" not in harness.writes()
+
+
+async def test_a_system_group_that_fails_for_a_shortage_is_followed_by_one_that_keeps_trying(harness, aws):
+    harness.faults.add(switches.NODE_TIMEOUT, seconds="0.1")
+    harness.faults.add("stockout", type=SYSTEM_MACHINES[0])
+    await harness.create(pool("gpu"))
+
+    async def keeps_trying():
+        await harness.reconcile()
+        assert harness.pool_is("gpu", phase="Ready")
+        assert harness.pool_is("system", reason="InsufficientCapacity")
+        return [each["status"] for each in await aws.groups(harness, "system")] == ["DEGRADED"]
+
+    await eventually(keeps_trying)
+    harness.faults.clear()
+    await harness.settle()
+    assert (len(harness.nodes("system")), harness.writes().count("eks CreateNodegroup")) == (2, 3)
 
 
 async def test_a_scale_up_that_eks_takes_back_is_reported_and_not_repeated(harness, profile):

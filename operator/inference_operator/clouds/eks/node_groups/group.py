@@ -94,7 +94,7 @@ class NodeGroup:
             # EKS's own copy of the size lags behind the autoscaler's changes.
             sizes["desiredSize"] = scaling.desired
         if live["status"] in ("CREATING", "CREATE_FAILED"):
-            # A group is created empty, and a replacement would start at the size that is reported here.
+            # It has yet to reach its seed, and a replacement would start at the size that is reported here.
             sizes["desiredSize"] = max(sizes["desiredSize"], self._seed(live))
         sizes.update(self._pending_sizes)
         launches = scaling.launches if scaling else Launches()

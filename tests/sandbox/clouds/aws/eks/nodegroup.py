@@ -168,7 +168,7 @@ class Nodegroup(Resource):
 
     def _start(self) -> None:
         self._started = True
-        self.review()
+        self.group.start()
 
     def _stuck_instances(self) -> list[str]:
         return [one.id for one in self.group.instances if one.booted and one.id not in self.nodes]

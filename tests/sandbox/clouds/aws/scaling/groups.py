@@ -81,7 +81,8 @@ class AutoScalingGroup:
         self.failure: str | None = None  # why the group is short
         self.suspended: set[str] = set()
         self._manager = manager
-        self._attempt_due = False
+        # Nothing is launched while EKS sets the group up.
+        self._attempt_due = True
         region.scaling_groups[name] = self
 
     @property
@@ -105,6 +106,10 @@ class AutoScalingGroup:
                 self.terminate(instance, decrement=True)
 
         await self.region.cloud.run(remove)
+
+    def start(self) -> None:
+        """Begin to launch instances."""
+        self._attempt()
 
     def set_size(self, size: int) -> None:
         self.size = size
