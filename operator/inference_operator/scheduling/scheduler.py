@@ -237,7 +237,9 @@ class _Scheduler:
         home = self._fleet.clusters[replica.cluster] if disruption.cause.allows_same_cluster else None
         if home and replica.key in self._fleet.portable and placer.is_too_dear(home):
             home = None
-        placement = placer.place_on(home, last_resort=self._too_dear(replica, disruption)) if home else None
+        placement = (
+            placer.place_on(home, last_resort=self._last_resort(replica, disruption)) if home else None
+        )
         if home and not placement:
             urgent = disruption.forced or disruption.cause is Cause.INTERRUPTION
             if not urgent and self._expects_room(home, replica):
@@ -252,7 +254,7 @@ class _Scheduler:
             self._create(replica.index, placement, replica)
         return placement is not None
 
-    def _too_dear(self, replica: Placed, disruption: Disruption) -> Collection[str]:
+    def _last_resort(self, replica: Placed, disruption: Disruption) -> Collection[str]:
         """Return the pools whose free GPUs are not worth taking for a drain, which can wait for a node."""
         cluster = self._fleet.clusters[replica.cluster]
         own = cluster.pools.get(replica.gangs[0].pool)

@@ -31,7 +31,7 @@ def _image(request: StackRequest, registry: str) -> Object:
     """
     spec = effective_spec(ENVOY_GATEWAY, request.cluster.spec.stack, request.needs)
     if spec.mode == "Install" and spec.version in (None, ENVOY_GATEWAY.version):
-        return {"image": mirrored(ENVOY_IMAGE, registry) if registry else ENVOY_IMAGE}
+        return {"image": mirrored(ENVOY_IMAGE, registry)}
     return {"imageRepository": mirrored(ENVOY_REPOSITORY, registry)} if registry else {}
 
 

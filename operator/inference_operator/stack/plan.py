@@ -81,8 +81,8 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Object:
 
 
 def mirrored(repository: str, registry: str) -> str:
-    """Return an image repository with its registry replaced by a mirror's prefix."""
-    return f"{registry.rstrip('/')}/{repository.partition('/')[2]}"
+    """Return an image repository with its registry replaced by a mirror's prefix, if there is a mirror."""
+    return f"{registry.rstrip('/')}/{repository.partition('/')[2]}" if registry else repository
 
 
 def _plan(component: Component, request: StackRequest, image_registry: str) -> PlannedComponent:

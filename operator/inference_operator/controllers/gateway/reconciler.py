@@ -154,9 +154,7 @@ class GatewayReconciler:
 
     async def _ensure_proxies(self, gateway: InferenceGateway, host: Host) -> None:
         registry = self._settings.image_registry
-        envoy, sidecar = (
-            mirrored(image, registry) if registry else image for image in (ENVOY_IMAGE, proxies.SIDECAR_IMAGE)
-        )
+        envoy, sidecar = mirrored(ENVOY_IMAGE, registry), mirrored(proxies.SIDECAR_IMAGE, registry)
         await host.applier.ensure(proxies.peers_service())
         await host.applier.ensure(proxies.deployment(gateway.spec, host.request, envoy, sidecar))
         await host.applier.ensure(proxies.disruption_budget())

@@ -42,7 +42,7 @@ class PickerState:
 
 def routing_images(registry: str) -> Images:
     """Return the images that the operator adds to a routed replica, from the mirror if there is one."""
-    return Images(*(mirrored(image, registry) for image in astuple(Images()))) if registry else Images()
+    return Images(*(mirrored(image, registry) for image in astuple(Images())))
 
 
 async def ensure_pickers(

@@ -28,11 +28,11 @@ _HAS_CLIENT_CERTIFICATE = {"name": "x-forwarded-client-cert", "type": "RegularEx
 # that reads nothing for as long from a request that is larger than the socket's buffer.
 _DARK_SECONDS = 10
 # Envoy takes 250 early cancellations for an attack, and ends the connection with everyone's answers on it.
-_ANY_CANCELLATIONS = {"overload.premature_reset_total_stream_count": 10**9}
+_NO_CANCELLATION_LIMIT = {"overload.premature_reset_total_stream_count": 10**9}
 # Envoy Gateway has no fields for these, so they go into the file that the proxies start from.
 BOOTSTRAP = {
     "cluster_manager": {"upstream_bind_config": user_timeout(_DARK_SECONDS)},
-    "layered_runtime": {"layers": [{"name": "entrance", "static_layer": _ANY_CANCELLATIONS}]},
+    "layered_runtime": {"layers": [{"name": "entrance", "static_layer": _NO_CANCELLATION_LIMIT}]},
 }
 _HTTP2 = {
     # The default of 64 KiB would hold a long prompt to 1 MB a second between continents.

@@ -30,7 +30,7 @@ _API_KEY_AUTH = "filters.http.api_key_auth.v3.ApiKeyAuth"
 _LUA = "filters.http.lua.v3.Lua"
 # Room for what front.lua adds to a body of the largest size.
 _EDIT_BYTES = 4096
-_SMALL_EVENT_BYTES = 64
+_MIN_TOKEN_FRAME_BYTES = 64
 # An entrance resets a stream with over 100 headers or 60 KiB of them, which would count against the replica.
 # These leave room for what is added on the way there.
 _MAX_HEADERS, _MAX_HEADERS_KIB = 85, 56
@@ -92,7 +92,7 @@ def _front(config: Config) -> Message:
             "initial_stream_window_size": buffer_bytes,
             "initial_connection_window_size": 2 * buffer_bytes,
             # Each token is a frame. Envoy ends the connection at this many, so the buffer has to fill first.
-            "max_outbound_frames": buffer_bytes // _SMALL_EVENT_BYTES,
+            "max_outbound_frames": buffer_bytes // _MIN_TOKEN_FRAME_BYTES,
         },
         # Callers reconnect between answers, so a node that has left the load balancer soon relays nothing.
         common_http_protocol_options={"max_connection_duration": "60s", "max_headers_count": _MAX_HEADERS},
