@@ -160,4 +160,4 @@ def test_a_missing_file_is_one_line(tmp_path):
 
 def test_crds_prints_the_same_as_yaml_and_as_json():
     as_yaml, as_json = (CliRunner().invoke(cli, ["crds", "-o", form]).stdout for form in ("yaml", "json"))
-    assert list(yaml.safe_load_all(as_yaml)) == json.loads(as_json)["items"] != []
+    assert list(yaml.load_all(as_yaml, yaml.CSafeLoader)) == json.loads(as_json)["items"] != []

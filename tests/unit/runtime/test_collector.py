@@ -18,10 +18,9 @@ class Cycle:
 async def collecting(monkeypatch):
     monkeypatch.setattr(collector, "_CHECK_SECONDS", 0.01)
     thresholds, task = gc.get_threshold(), asyncio.create_task(collector.collect_garbage())
-    await eventually(gc.get_freeze_count)
+    await eventually(lambda: gc.get_threshold() != thresholds)
     yield
     await tasks.cancel(task)
-    gc.unfreeze()
     gc.set_threshold(*thresholds)
 
 

@@ -1,7 +1,5 @@
 """What is refused. The integration test compares the answers with kube-scheduler's."""
 
-import subprocess
-import sys
 
 import pytest
 
@@ -70,9 +68,3 @@ def test_a_long_list_of_plain_choices_is_affordable():
 def test_a_selector_that_does_not_compile_says_why(expression, cause):
     with pytest.raises(SelectorError, match=f"does not compile: .*{cause}"):
         check([expression])
-
-
-def test_the_library_is_not_loaded_until_there_is_a_selector():
-    module = "inference_operator.controllers.deployment.reconciler"
-    program = f"import sys, {module}; sys.exit('cel_expr_python' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

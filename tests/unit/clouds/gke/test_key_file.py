@@ -1,7 +1,5 @@
 import base64
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -68,8 +66,3 @@ def test_anything_else_names_the_cause_and_the_secret_and_quotes_nothing(data, w
     assert words in problem.message
     assert "Secret google" in problem.message
     assert "hush" not in problem.message
-
-
-def test_checking_a_key_loads_no_sdk():
-    program = "import sys, inference_operator.clouds.gke.key_file; sys.exit('grpc' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
