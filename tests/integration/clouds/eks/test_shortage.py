@@ -31,28 +31,39 @@ async def test_a_group_that_fails_to_be_created_reports_the_shortage_and_is_repl
     assert len(templates) == 3
 
 
-async def test_a_new_clusters_system_group_starts_with_its_nodes_and_needs_no_update(harness):
-    await harness.start(pool("gpu", nodeCount=0, minNodeCount=0, maxNodeCount=1))
+async def test_a_new_cluster_has_a_system_node_without_any_update_of_a_group(harness):
+    harness.faults.add(switches.UPDATE_FAILS)
+    await harness.create(pool("gpu"))
 
-    assert len(harness.nodes("system")) == 2
-    assert "eks UpdateNodegroupConfig" not in harness.writes()
+    await harness.until(lambda: harness.pool_is("system", usableNodes=1), timeout=30)
+
+
+async def test_a_quota_for_one_system_node_of_two_replaces_no_group(harness):
+    harness.faults.add(switches.NODE_TIMEOUT, seconds="0.1")
+    harness.faults.add("quota", type=SYSTEM_MACHINES[0], nodes="1")
+    await harness.create(pool("gpu"))
+    await harness.until(lambda: harness.pool_is("system", reason="QuotaExceeded", usableNodes=1))
+
+    harness.faults.clear()
+    harness.faults.add("quota", type=SYSTEM_MACHINES[0], nodes="2")
+    await harness.settle()
+    assert (len(harness.nodes("system")), harness.writes().count("eks CreateNodegroup")) == (2, 2)
 
 
 async def test_a_system_group_that_fails_for_a_shortage_is_followed_by_one_that_keeps_trying(harness, aws):
     harness.faults.add(switches.NODE_TIMEOUT, seconds="0.1")
     harness.faults.add("stockout", type=SYSTEM_MACHINES[0])
-    await harness.create(pool("gpu"))
+    await harness.create()
 
     async def keeps_trying():
         await harness.reconcile()
-        assert harness.pool_is("gpu", phase="Ready")
         assert harness.pool_is("system", reason="InsufficientCapacity")
         return [each["status"] for each in await aws.groups(harness, "system")] == ["DEGRADED"]
 
     await eventually(keeps_trying)
     harness.faults.clear()
     await harness.settle()
-    assert (len(harness.nodes("system")), harness.writes().count("eks CreateNodegroup")) == (2, 3)
+    assert (len(harness.nodes("system")), harness.writes().count("eks CreateNodegroup")) == (2, 2)
 
 
 async def test_a_scale_up_that_eks_takes_back_is_reported_and_not_repeated(harness, profile):

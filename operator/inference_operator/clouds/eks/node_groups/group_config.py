@@ -52,6 +52,17 @@ def with_accelerator_label(plan: GroupPlan) -> GroupPlan:
     return replace(plan, labels={**plan.labels, "k8s.amazonaws.com/accelerator": gpu})
 
 
+def starting_sizes(plan: GroupPlan) -> NodegroupScalingConfigTypeDef:
+    """Return the scaling settings to create a group with.
+
+    A group that is short of machines while it is created fails for good, and one that starts empty and grows
+    afterwards keeps trying. Only the system pool's first group takes that risk, because the stack waits for
+    it. It takes it for one node, so that a failed group holds no quota that its replacement needs.
+    """
+    size = 1 if plan.hardware.provisioning is None and plan.mark.serial == 0 else 0
+    return {"minSize": size, "desiredSize": size, "maxSize": max(plan.sizing.maximum, 1)}
+
+
 def scaling_change(group: Group, sizing: Sizing) -> NodegroupScalingConfigTypeDef:
     """Return the scaling settings to send, which are empty if nothing differs.
 

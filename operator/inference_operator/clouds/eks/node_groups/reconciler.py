@@ -17,7 +17,7 @@ from inference_operator.clouds.eks.network.vpc import Subnet
 from inference_operator.clouds.eks.node_groups import launch_templates
 from inference_operator.clouds.eks.node_groups.catalog import Catalog
 from inference_operator.clouds.eks.node_groups.group import RESERVATION_TAG, SEED_TAG, NodeGroup
-from inference_operator.clouds.eks.node_groups.group_config import eks_taints
+from inference_operator.clouds.eks.node_groups.group_config import eks_taints, starting_sizes
 from inference_operator.clouds.eks.node_groups.instances import LAUNCH_TAGS_TAG, launch_tags_digest
 from inference_operator.clouds.eks.node_groups.launch_templates import LaunchTemplates, template_data
 from inference_operator.clouds.eks.node_groups.machines import Launchable, ami_type
@@ -25,7 +25,7 @@ from inference_operator.clouds.eks.node_groups.scaling import ScalingGroups
 from inference_operator.clouds.eks.scope import Scope
 
 if TYPE_CHECKING:
-    from mypy_boto3_eks.type_defs import NodegroupScalingConfigTypeDef, NodegroupTypeDef
+    from mypy_boto3_eks.type_defs import NodegroupTypeDef
 
 # A template is garbage once this many reconciles have neither found its group nor asked to create it.
 _ROUNDS_UNWANTED = 2
@@ -209,17 +209,6 @@ class NodeGroups:
         live = group.live
         return await self._catalog.image_release(live["amiType"], live["version"]) if live else None
 
-    def _starting_sizes(self, plan: GroupPlan) -> NodegroupScalingConfigTypeDef:
-        """Return the sizes to create a group with.
-
-        A group that is short of machines while it is created fails for good, and one that starts empty and
-        grows afterwards keeps trying. Only a new cluster's system group takes that risk: its machines are
-        seldom short, and the serving stack waits for them.
-        """
-        is_first_system_group = plan.hardware.provisioning is None and not self.has_active_group
-        size = plan.sizing.minimum if is_first_system_group else 0
-        return {"minSize": size, "desiredSize": size, "maxSize": max(plan.sizing.maximum, 1)}
-
     def _is_unwanted(self, name: str) -> bool:
         return self._round - self._asked_for_in.get(name, 0) >= _ROUNDS_UNWANTED
 
@@ -254,7 +243,7 @@ class NodeGroups:
             if hardware.spot
             else "ON_DEMAND",
             launchTemplate={"id": template_id, "version": launch_templates.VERSION},
-            scalingConfig=self._starting_sizes(plan),
+            scalingConfig=starting_sizes(plan),
             labels=dict(plan.labels),
             tags=group_tags,
             **optional,
