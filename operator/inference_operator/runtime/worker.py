@@ -1,10 +1,11 @@
 """The worker that each object has: it reconciles, and then waits to be enqueued or for its requeue time."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from inference_operator import logs, metrics
 from inference_operator.clock import Clock
@@ -101,7 +102,7 @@ class Worker:
             self.enqueue()
 
     async def _reconcile_in_turn(self) -> float | None:
-        async with self._reconciling, self._turns.take():
+        async with self._reconciling, self._turn():
             self.was_enqueued = self._enqueued.is_set()
             self._enqueued.clear()
             if self._stopped:
@@ -110,6 +111,14 @@ class Worker:
                 delay = await self._reconcile_or_back_off()
             self._due = math.inf if delay is None else self._clock.monotonic() + delay
             return delay
+
+    @contextlib.asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        # A long queue is no reason to restart, which would only start it again. A slot's holder is watched.
+        self._due = math.inf
+        async with self._turns.take():
+            self._due = self._clock.monotonic()
+            yield
 
     async def _reconcile_or_back_off(self) -> float | None:
         if not await fence.opens_within(self._settings.poll_seconds):

@@ -5,6 +5,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from inference_operator.kube.client import KubeError
 from inference_operator.kube.fence import Fence
 from inference_operator.runtime.health import health_app
+from inference_operator.runtime.slots import Slots
 from inference_operator.runtime.worker import OVERDUE_SECONDS, Worker
 from inference_operator.settings import Settings
 from tests.support.clock import ManualClock
@@ -95,3 +96,18 @@ async def test_liveness_fails_while_a_reconcile_is_overdue():
         )
         await worker.reconcile_once()
         assert (await client.get("/healthz")).status == 200
+
+
+async def test_a_reconcile_that_is_stuck_is_overdue_and_one_that_waits_for_its_slot_is_not():
+    gate, clock, slots = Gate(), ManualClock(), Slots(quick=1, hold_seconds=3600)
+    workers = [Worker("Kind", name, gate, Settings(), clock, slots) for name in ("first", "second")]
+    running = asyncio.gather(*(each.reconcile_once() for each in workers))
+    await gate.entered.get()
+    clock.advance(OVERDUE_SECONDS + 1)
+    assert [each.overdue for each in workers] == [True, False]
+
+    gate.results.put_nowait(3600)
+    await gate.entered.get()
+    assert [each.overdue for each in workers] == [False, False]
+    gate.results.put_nowait(3600)
+    await running
