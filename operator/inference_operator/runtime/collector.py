@@ -19,10 +19,16 @@ async def collect_garbage() -> None:
     # The imported modules never become garbage, so no collection has to visit them.
     gc.freeze()
     gc.set_threshold(*_THRESHOLDS)
+    seen = _promotions()
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
-        *_, promotions = gc.get_count()
-        if promotions:
+        if (promotions := _promotions()) > seen:
+            seen = promotions
             began = time.thread_time()
             gc.collect()
             await asyncio.sleep((time.thread_time() - began) / _SHARE_OF_A_CORE)
+
+
+def _promotions() -> int:
+    """Return how many collections have moved their survivors to the oldest generation."""
+    return int(gc.get_stats()[1]["collections"])

@@ -1,6 +1,5 @@
 """What is refused. The integration test compares the answers with kube-scheduler's."""
 
-
 import pytest
 
 from inference_operator.scheduling.cel.selectors import SelectorError, check
