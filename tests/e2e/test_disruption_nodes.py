@@ -62,6 +62,7 @@ async def test_nodes_are_replaced_under_two_replicas_and_both_always_serve(sandb
         await sandbox.patch("icl", profile.source.lower(), larger)
         await sandbox.patch("ic", "home", {"spec": {"systemPool": {"imageRefresh": "june"}}})
         await eventually(lambda: not old & workload.machines.keys(), timeout=MOVE_SECONDS)
+        await eventually(lambda: len(traffic.engines) >= 4, "both successors to answer")
     assert len(traffic.engines) == 4
     await sandbox.wait_for_pool("home", "gpu", phase="Ready", usableNodes=2)
 
@@ -89,6 +90,8 @@ async def test_a_lowered_bound_takes_idle_nodes_and_then_waits_for_the_model(san
         await until_gone(workload, await gpu_nodes(workload) - busy)
         await sandbox.wait_for("md", "chat", reason("MoveBlocked"), TEAM)
         await sandbox.wait_for("ic", "home", lambda found: f"{TEAM}/chat" in said(found))
+        # Each request takes a replica by chance, so a short run can miss one.
+        await eventually(lambda: len(traffic.engines) == 2, "both replicas to answer")
     assert (await gpu_nodes(workload), len(traffic.engines)) == (busy, 2)
 
     async with keeps_serving(sandbox, 1):
