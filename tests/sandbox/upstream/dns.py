@@ -28,11 +28,12 @@ async def _converse(lookup: Lookup, client: Streams) -> None:
     reader, writer = client
     while True:
         query = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
-        answer = _answer(query, lookup)
+        answer = answer_to(query, lookup)
         writer.write(len(answer).to_bytes(2) + answer)
 
 
-def _answer(query: bytes, lookup: Lookup) -> bytes:
+def answer_to(query: bytes, lookup: Lookup) -> bytes:
+    """Return the answer to a query. It has no records of any type but A."""
     labels, end = [], _HEADER_BYTES
     while length := query[end]:
         labels.append(query[end + 1 : end + 1 + length].decode())
